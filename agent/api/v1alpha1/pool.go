@@ -1,0 +1,135 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Pool is one directory on one node that holds volumes. Its node creates it.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=spool,categories=stowage
+// +kubebuilder:subresource:status
+// +kubebuilder:selectablefield:JSONPath=`.spec.node`
+// +kubebuilder:printcolumn:name=Node,type=string,JSONPath=`.spec.node`
+// +kubebuilder:printcolumn:name=Path,type=string,JSONPath=`.status.path`
+// +kubebuilder:printcolumn:name=Online,type=boolean,JSONPath=`.status.online`
+// +kubebuilder:printcolumn:name=Filesystem,type=string,JSONPath=`.status.filesystem`
+// +kubebuilder:printcolumn:name=Capacity,type=string,JSONPath=`.status.capacity`
+// +kubebuilder:printcolumn:name=Allocated,type=string,JSONPath=`.status.allocated`
+// +kubebuilder:printcolumn:name=Available,type=string,JSONPath=`.status.available`
+// +kubebuilder:printcolumn:name=Unschedulable,type=boolean,JSONPath=`.spec.unschedulable`,priority=1
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`,priority=1
+type Pool struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec PoolSpec `json:"spec"`
+	// +optional
+	Status PoolStatus `json:"status"`
+}
+
+// PoolSpec names a pool and says whether it takes new volumes.
+type PoolSpec struct {
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="node is immutable"
+	Node string `json:"node"`
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="name is immutable"
+	Name string `json:"name"`
+	// Unschedulable keeps new volumes out of the pool.
+	Unschedulable bool `json:"unschedulable,omitempty"`
+	// Shun keeps the scheduler away for a while after a refusal.
+	Shun *Shun `json:"shun,omitempty"`
+}
+
+// Shun steers a pod away from a pool that fits each of its claims but not all
+// of them: the scheduler tests each claim alone, and would return at once.
+type Shun struct {
+	// Bytes is the size of volume that the pool stops offering.
+	Bytes int64 `json:"bytes"`
+	// NeededBytes ends the shun early, once the pool has that much available.
+	NeededBytes int64       `json:"neededBytes"`
+	Until       metav1.Time `json:"until"`
+}
+
+// PoolStatus is what the node sees on its disk.
+type PoolStatus struct {
+	// ID is the one in the pool's marker. It stays while the pool is offline.
+	ID   string `json:"id,omitempty"`
+	Path string `json:"path,omitempty"`
+	// +optional
+	Online bool `json:"online"`
+	// Message says why the pool is offline or needs attention.
+	Message    string `json:"message,omitempty"`
+	Filesystem string `json:"filesystem,omitempty"`
+	// Account is the same for the pools of a node that share a filesystem, and
+	// so share their available space.
+	Account string `json:"account,omitempty"`
+	// Capacity is the size of the filesystem.
+	// +optional
+	Capacity resource.Quantity `json:"capacity"`
+	// Reserve is the space left to the host.
+	// +optional
+	Reserve resource.Quantity `json:"reserve"`
+	// Allocated is the sum of the sizes of this pool's volumes and snapshots.
+	// +optional
+	Allocated resource.Quantity `json:"allocated"`
+	// Available is what new volumes can have.
+	// +optional
+	Available resource.Quantity `json:"available"`
+	// Backends lists those that work in this pool.
+	Backends []PoolBackend `json:"backends,omitempty"`
+	// Unclaimed lists copies that no object names, up to MaxUnclaimed of them.
+	// They are kept until someone recovers or discards them.
+	Unclaimed []UnclaimedCopy `json:"unclaimed,omitempty"`
+	// Endpoint is where the node serves transfers.
+	Endpoint *Endpoint `json:"endpoint,omitempty"`
+}
+
+// MaxUnclaimed bounds PoolStatus.Unclaimed, so that the object fits in etcd.
+const MaxUnclaimed = 1000
+
+// PoolBackend says what one backend can do in a pool.
+type PoolBackend struct {
+	Name string `json:"name"`
+	// Enforced is true if a volume cannot outgrow its size.
+	Enforced bool `json:"enforced"`
+	// InstantSnapshots is true if a snapshot copies no data.
+	InstantSnapshots bool `json:"instantSnapshots"`
+}
+
+// UnclaimedCopy is the on-disk record of a copy that no object names.
+type UnclaimedCopy struct {
+	// Kind is Volume or Snapshot.
+	Kind    string `json:"kind"`
+	Handle  string `json:"handle"`
+	Epoch   int64  `json:"epoch"`
+	Role    Role   `json:"role,omitempty"`
+	Storage `json:",inline"`
+
+	// Source is the handle of the volume that a snapshot was taken of.
+	Source string `json:"source,omitempty"`
+	// Whole is false for a copy that was still being made or erased.
+	Whole bool `json:"whole"`
+	// Used is true if a pod has had the copy.
+	Used bool `json:"used,omitempty"`
+}
+
+// Endpoint tells other nodes how to reach and recognise a node.
+type Endpoint struct {
+	// Address is a host and port.
+	Address string `json:"address"`
+	// PublicKey is the Ed25519 key of the node's TLS certificate.
+	PublicKey []byte `json:"publicKey"`
+}
+
+// PoolList is a list of Pools.
+//
+// +kubebuilder:object:root=true
+type PoolList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []Pool `json:"items"`
+}

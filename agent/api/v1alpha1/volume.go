@@ -1,0 +1,149 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Volume is one copy of a volume, in one pool. Deleting the object erases nothing.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=svol,categories=stowage
+// +kubebuilder:subresource:status
+// +kubebuilder:selectablefield:JSONPath=`.spec.node`
+// +kubebuilder:selectablefield:JSONPath=`.spec.handle`
+// +kubebuilder:printcolumn:name=Namespace,type=string,JSONPath=`.spec.claim.namespace`
+// +kubebuilder:printcolumn:name=Claim,type=string,JSONPath=`.spec.claim.name`
+// +kubebuilder:printcolumn:name=Node,type=string,JSONPath=`.spec.node`
+// +kubebuilder:printcolumn:name=Pool,type=string,JSONPath=`.spec.pool`
+// +kubebuilder:printcolumn:name=Backend,type=string,JSONPath=`.spec.backend`
+// +kubebuilder:printcolumn:name=Size,type=string,JSONPath=`.status.size`
+// +kubebuilder:printcolumn:name=Limit,type=string,JSONPath=`.status.limit`
+// +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name=Healthy,type=string,JSONPath=`.status.conditions[?(@.type=="Healthy")].status`
+// +kubebuilder:printcolumn:name=Role,type=string,JSONPath=`.status.role`,priority=1
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`,priority=1
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type Volume struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec VolumeSpec `json:"spec"`
+	// +optional
+	Status VolumeStatus `json:"status"`
+}
+
+// Role is a copy's part in a move. Only an active copy mounts.
+// +kubebuilder:validation:Enum=Incoming;Active;Retired
+type Role string
+
+// The roles, in the order in which a copy takes them.
+const (
+	Incoming Role = "Incoming"
+	Active   Role = "Active"
+	Retired  Role = "Retired"
+)
+
+// VolumeSpec is what the controller wants of a copy.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.order) || (self.order.handle == self.handle && self.order.epoch == self.epoch)",message="an order must name this copy's handle and epoch"
+type VolumeSpec struct {
+	Location `json:",inline"`
+	Storage  `json:",inline"`
+
+	Role Role `json:"role"`
+	// Established says that the copy has existed. The node then never makes it
+	// anew, and the controller never abandons it.
+	Established bool `json:"established,omitempty"`
+	// Sealed bars new mounts, while a move sends the last changes.
+	Sealed bool `json:"sealed,omitempty"`
+	// Source is what to fill the copy from. Without one it starts empty.
+	Source *Source `json:"source,omitempty"`
+	// Repair asks for one filesystem check each time it is set to a new value.
+	Repair string `json:"repair,omitempty"`
+	Order  *Order `json:"order,omitempty"`
+}
+
+// SourceKind says what a copy is filled from.
+// +kubebuilder:validation:Enum=Volume;Snapshot;Path
+type SourceKind string
+
+// The kinds of source.
+const (
+	FromVolume   SourceKind = "Volume"
+	FromSnapshot SourceKind = "Snapshot"
+	// FromPath is a directory on the copy's own node.
+	FromPath SourceKind = "Path"
+)
+
+// Source names the data to fill a copy with. It is also the grant by which the
+// source's node serves that data to the copy's node.
+type Source struct {
+	Kind   SourceKind `json:"kind"`
+	Handle string     `json:"handle,omitempty"`
+	Epoch  int64      `json:"epoch,omitempty"`
+	Node   string     `json:"node,omitempty"`
+	Pool   string     `json:"pool,omitempty"`
+	Path   string     `json:"path,omitempty"`
+	// Final tells an incoming copy that its source is sealed, so that the next
+	// pass is the last.
+	Final bool `json:"final,omitempty"`
+	// BytesPerSecond limits the transfer. Zero means no limit.
+	BytesPerSecond int64 `json:"bytesPerSecond,omitempty"`
+}
+
+// The conditions of a Volume.
+const (
+	// ConditionHealthy is false, with the cause, when the copy needs attention.
+	ConditionHealthy = "Healthy"
+	// ConditionGrown is false, with the cause, while the copy is smaller than
+	// its spec asks.
+	ConditionGrown = "Grown"
+)
+
+// VolumeStatus is what the node has made durable.
+type VolumeStatus struct {
+	Outcome `json:",inline"`
+
+	Role Role `json:"role,omitempty"`
+	// Sealed is true once the copy is sealed and nothing has it mounted.
+	Sealed bool `json:"sealed,omitempty"`
+	// Size is the space that the copy holds.
+	Size *resource.Quantity `json:"size,omitempty"`
+	// Filesystem is the one inside an image.
+	Filesystem string `json:"filesystem,omitempty"`
+	// Limit says how the size is held: Reserved, Thin, Quota or NotEnforced.
+	Limit    string        `json:"limit,omitempty"`
+	Progress *Progress     `json:"progress,omitempty"`
+	Repair   *RepairResult `json:"repair,omitempty"`
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Progress is the state of a running transfer.
+type Progress struct {
+	Bytes          int64 `json:"bytes"`
+	TotalBytes     int64 `json:"totalBytes"`
+	BytesPerSecond int64 `json:"bytesPerSecond"`
+}
+
+// RepairResult is the answer to VolumeSpec.Repair.
+type RepairResult struct {
+	// Request is the value of spec.repair that this answers.
+	Request string `json:"request"`
+	// Error is empty if the filesystem is now sound.
+	Error string `json:"error,omitempty"`
+	// Output is the end of what the checker printed.
+	Output string `json:"output,omitempty"`
+}
+
+// VolumeList is a list of Volumes.
+//
+// +kubebuilder:object:root=true
+type VolumeList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []Volume `json:"items"`
+}
