@@ -1,0 +1,300 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: pools.stowage.dev
+spec:
+  group: stowage.dev
+  names:
+    categories:
+    - stowage
+    kind: Pool
+    listKind: PoolList
+    plural: pools
+    shortNames:
+    - spool
+    singular: pool
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.node
+      name: Node
+      type: string
+    - jsonPath: .status.path
+      name: Path
+      type: string
+    - jsonPath: .status.online
+      name: Online
+      type: boolean
+    - jsonPath: .status.filesystem
+      name: Filesystem
+      type: string
+    - jsonPath: .status.capacity
+      name: Capacity
+      type: string
+    - jsonPath: .status.allocated
+      name: Allocated
+      type: string
+    - jsonPath: .status.available
+      name: Available
+      type: string
+    - jsonPath: .spec.unschedulable
+      name: Unschedulable
+      priority: 1
+      type: boolean
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Pool is one directory on one node that holds volumes. Its node
+          creates it.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: PoolSpec names a pool and says whether it takes new volumes.
+            properties:
+              name:
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: name is immutable
+                  rule: self == oldSelf
+              node:
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: node is immutable
+                  rule: self == oldSelf
+              shun:
+                description: Shun keeps the scheduler away for a while after a refusal.
+                properties:
+                  bytes:
+                    description: Bytes is the size of volume that the pool stops offering.
+                    format: int64
+                    type: integer
+                  neededBytes:
+                    description: NeededBytes ends the shun early, once the pool has
+                      that much available.
+                    format: int64
+                    type: integer
+                  until:
+                    format: date-time
+                    type: string
+                required:
+                - bytes
+                - neededBytes
+                - until
+                type: object
+              unschedulable:
+                description: Unschedulable keeps new volumes out of the pool.
+                type: boolean
+            required:
+            - name
+            - node
+            type: object
+          status:
+            description: PoolStatus is what the node sees on its disk.
+            properties:
+              account:
+                description: |-
+                  Account is the same for the pools of a node that share a filesystem, and
+                  so share their available space.
+                type: string
+              allocated:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Allocated is the sum of the sizes of this pool's volumes
+                  and snapshots.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              available:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Available is what new volumes can have.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              backends:
+                description: Backends lists those that work in this pool.
+                items:
+                  description: PoolBackend says what one backend can do in a pool.
+                  properties:
+                    enforced:
+                      description: Enforced is true if a volume cannot outgrow its
+                        size.
+                      type: boolean
+                    instantSnapshots:
+                      description: InstantSnapshots is true if a snapshot copies no
+                        data.
+                      type: boolean
+                    name:
+                      type: string
+                  required:
+                  - enforced
+                  - instantSnapshots
+                  - name
+                  type: object
+                type: array
+              capacity:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Capacity is the size of the filesystem.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              endpoint:
+                description: Endpoint is where the node serves transfers.
+                properties:
+                  address:
+                    description: Address is a host and port.
+                    type: string
+                  publicKey:
+                    description: PublicKey is the Ed25519 key of the node's TLS certificate.
+                    format: byte
+                    type: string
+                required:
+                - address
+                - publicKey
+                type: object
+              filesystem:
+                type: string
+              id:
+                description: ID is the one in the pool's marker. It stays while the
+                  pool is offline.
+                type: string
+              message:
+                description: Message says why the pool is offline or needs attention.
+                type: string
+              online:
+                type: boolean
+              path:
+                type: string
+              reserve:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Reserve is the space left to the host.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              unclaimed:
+                description: |-
+                  Unclaimed lists copies that no object names, up to MaxUnclaimed of them.
+                  They are kept until someone recovers or discards them.
+                items:
+                  description: UnclaimedCopy is the on-disk record of a copy that
+                    no object names.
+                  properties:
+                    accessModes:
+                      items:
+                        type: string
+                      type: array
+                    backend:
+                      type: string
+                    claim:
+                      description: Claim is the latest claim known. No mount is decided
+                        by it.
+                      properties:
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        uid:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                      type: object
+                    epoch:
+                      format: int64
+                      type: integer
+                    filesystem:
+                      description: Filesystem is the one inside an image. If empty,
+                        the node chooses by size.
+                      type: string
+                    handle:
+                      type: string
+                    kind:
+                      description: Kind is Volume or Snapshot.
+                      type: string
+                    mountOptions:
+                      items:
+                        type: string
+                      type: array
+                    quota:
+                      type: string
+                    role:
+                      description: Role is a copy's part in a move. Only an active
+                        copy mounts.
+                      enum:
+                      - Incoming
+                      - Active
+                      - Retired
+                      type: string
+                    size:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    source:
+                      description: Source is the handle of the volume that a snapshot
+                        was taken of.
+                      type: string
+                    storageClass:
+                      type: string
+                    thin:
+                      type: boolean
+                    used:
+                      description: Used is true if a pod has had the copy.
+                      type: boolean
+                    volumeMode:
+                      description: PersistentVolumeMode describes how a volume is
+                        intended to be consumed, either Block or Filesystem.
+                      type: string
+                    whole:
+                      description: Whole is false for a copy that was still being
+                        made or erased.
+                      type: boolean
+                  required:
+                  - backend
+                  - epoch
+                  - handle
+                  - kind
+                  - size
+                  - volumeMode
+                  - whole
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    selectableFields:
+    - jsonPath: .spec.node
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,404 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: volumes.stowage.dev
+spec:
+  group: stowage.dev
+  names:
+    categories:
+    - stowage
+    kind: Volume
+    listKind: VolumeList
+    plural: volumes
+    shortNames:
+    - svol
+    singular: volume
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claim.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.claim.name
+      name: Claim
+      type: string
+    - jsonPath: .spec.node
+      name: Node
+      type: string
+    - jsonPath: .spec.pool
+      name: Pool
+      type: string
+    - jsonPath: .spec.backend
+      name: Backend
+      type: string
+    - jsonPath: .status.size
+      name: Size
+      type: string
+    - jsonPath: .status.limit
+      name: Limit
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Healthy")].status
+      name: Healthy
+      type: string
+    - jsonPath: .status.role
+      name: Role
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Volume is one copy of a volume, in one pool. Deleting the object
+          erases nothing.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: VolumeSpec is what the controller wants of a copy.
+            properties:
+              accessModes:
+                items:
+                  type: string
+                type: array
+              backend:
+                type: string
+              claim:
+                description: Claim is the latest claim known. No mount is decided
+                  by it.
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                type: object
+              epoch:
+                description: Epoch is 0 for the first copy, and higher for each one
+                  that a move makes.
+                format: int64
+                minimum: 0
+                type: integer
+                x-kubernetes-validations:
+                - message: epoch is immutable
+                  rule: self == oldSelf
+              established:
+                description: |-
+                  Established says that the copy has existed. The node then never makes it
+                  anew, and the controller never abandons it.
+                type: boolean
+              filesystem:
+                description: Filesystem is the one inside an image. If empty, the
+                  node chooses by size.
+                type: string
+              handle:
+                description: Handle is the CSI handle, which all copies share.
+                maxLength: 128
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: handle is immutable
+                  rule: self == oldSelf
+              mountOptions:
+                items:
+                  type: string
+                type: array
+              node:
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: node is immutable
+                  rule: self == oldSelf
+              order:
+                description: |-
+                  Order is the only thing that makes a node erase data. It must repeat the
+                  handle and epoch of the object that carries it.
+                properties:
+                  action:
+                    description: Action is what an order tells a node to do.
+                    enum:
+                    - Erase
+                    - Abandon
+                    type: string
+                  epoch:
+                    format: int64
+                    type: integer
+                  handle:
+                    maxLength: 128
+                    type: string
+                required:
+                - action
+                - epoch
+                - handle
+                type: object
+              pool:
+                description: Pool is the pool's name on that node.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: pool is immutable
+                  rule: self == oldSelf
+              poolID:
+                description: PoolID is the ID in the pool's marker file.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: poolID is immutable
+                  rule: self == oldSelf
+              quota:
+                type: string
+              repair:
+                description: Repair asks for one filesystem check each time it is
+                  set to a new value.
+                type: string
+              role:
+                description: Role is a copy's part in a move. Only an active copy
+                  mounts.
+                enum:
+                - Incoming
+                - Active
+                - Retired
+                type: string
+              sealed:
+                description: Sealed bars new mounts, while a move sends the last changes.
+                type: boolean
+              size:
+                anyOf:
+                - type: integer
+                - type: string
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              source:
+                description: Source is what to fill the copy from. Without one it
+                  starts empty.
+                properties:
+                  bytesPerSecond:
+                    description: BytesPerSecond limits the transfer. Zero means no
+                      limit.
+                    format: int64
+                    type: integer
+                  epoch:
+                    format: int64
+                    type: integer
+                  final:
+                    description: |-
+                      Final tells an incoming copy that its source is sealed, so that the next
+                      pass is the last.
+                    type: boolean
+                  handle:
+                    type: string
+                  kind:
+                    description: SourceKind says what a copy is filled from.
+                    enum:
+                    - Volume
+                    - Snapshot
+                    - Path
+                    type: string
+                  node:
+                    type: string
+                  path:
+                    type: string
+                  pool:
+                    type: string
+                required:
+                - kind
+                type: object
+              storageClass:
+                type: string
+              thin:
+                type: boolean
+              volumeMode:
+                description: PersistentVolumeMode describes how a volume is intended
+                  to be consumed, either Block or Filesystem.
+                type: string
+            required:
+            - backend
+            - epoch
+            - handle
+            - node
+            - pool
+            - poolID
+            - role
+            - size
+            - volumeMode
+            type: object
+            x-kubernetes-validations:
+            - message: an order must name this copy's handle and epoch
+              rule: '!has(self.order) || (self.order.handle == self.handle && self.order.epoch
+                == self.epoch)'
+          status:
+            description: VolumeStatus is what the node has made durable.
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              filesystem:
+                description: Filesystem is the one inside an image.
+                type: string
+              limit:
+                description: 'Limit says how the size is held: Reserved, Thin, Quota
+                  or NotEnforced.'
+                type: string
+              message:
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this status answers.
+                format: int64
+                type: integer
+              phase:
+                description: Phase is how far a node has got with a copy.
+                type: string
+              progress:
+                description: Progress is the state of a running transfer.
+                properties:
+                  bytes:
+                    format: int64
+                    type: integer
+                  bytesPerSecond:
+                    format: int64
+                    type: integer
+                  totalBytes:
+                    format: int64
+                    type: integer
+                required:
+                - bytes
+                - bytesPerSecond
+                - totalBytes
+                type: object
+              reason:
+                description: Reason and Message say why the spec is not met. Both
+                  are empty if it is.
+                type: string
+              repair:
+                description: RepairResult is the answer to VolumeSpec.Repair.
+                properties:
+                  error:
+                    description: Error is empty if the filesystem is now sound.
+                    type: string
+                  output:
+                    description: Output is the end of what the checker printed.
+                    type: string
+                  request:
+                    description: Request is the value of spec.repair that this answers.
+                    type: string
+                required:
+                - request
+                type: object
+              role:
+                description: Role is a copy's part in a move. Only an active copy
+                  mounts.
+                enum:
+                - Incoming
+                - Active
+                - Retired
+                type: string
+              sealed:
+                description: Sealed is true once the copy is sealed and nothing has
+                  it mounted.
+                type: boolean
+              size:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Size is the space that the copy holds.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+            type: object
+        required:
+        - spec
+        type: object
+    selectableFields:
+    - jsonPath: .spec.node
+    - jsonPath: .spec.handle
+    served: true
+    storage: true
+    subresources:
+      status: {}
