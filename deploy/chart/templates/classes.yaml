@@ -1,0 +1,20 @@
+{{- if .Values.storageClasses.enabled }}
+{{- $classes := dict "stowage" (dict "backend" "image") "stowage-directory" (dict "backend" "directory" "quota" "preferred") }}
+{{- range $name, $parameters := $classes }}
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: {{ $name }}
+  {{- if and $.Values.storageClasses.default (eq $name "stowage") }}
+  annotations:
+    storageclass.kubernetes.io/is-default-class: "true"
+  {{- end }}
+provisioner: stowage.dev
+parameters:
+  {{- toYaml $parameters | nindent 2 }}
+reclaimPolicy: {{ $.Values.storageClasses.reclaimPolicy }}
+volumeBindingMode: WaitForFirstConsumer
+allowVolumeExpansion: true
+{{- end }}
+{{- end }}

@@ -1,0 +1,1 @@
+{{- include "stowage.crds" (list . "files/crds/*.yaml" dict) }}

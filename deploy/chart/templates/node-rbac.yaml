@@ -1,0 +1,28 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: stowage-node
+  namespace: {{ include "stowage.namespace" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stowage-node
+rules:
+  - apiGroups: [""]
+    resources: [pods, persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [stowage.dev]
+    resources: [volumes, snapshots, pools]
+    verbs: [get, list, watch]
+  - apiGroups: [stowage.dev]
+    resources: [volumes/status, snapshots/status, pools/status]
+    verbs: [update, patch]
+  - apiGroups: [stowage.dev]
+    resources: [pools]
+    verbs: [create, delete]
+---
+{{ include "stowage.binding" (list . "ClusterRole" "stowage-node" "stowage-node") }}

@@ -1,0 +1,114 @@
+# Where the pods run. Empty means the release's namespace, or stowage-system if
+# the release is in `default`: the namespace has to allow privileged pods.
+namespace: ""
+
+image:
+  repository: localhost/stowage
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The kubelet's root directory. k0s uses /var/lib/k0s/kubelet, and MicroK8s
+# /var/snap/microk8s/common/var/lib/kubelet.
+kubeletDir: /var/lib/kubelet
+
+# The directories that hold volumes. Agents pick up a change without a restart.
+#   path:    the directory on every node
+#   paths:   the directory by node name; a pool with no path for a node is not on it
+#   create:  make the directory, and use it although it is not a mount point
+#   reserve: the space left to the host, as "10%" or "5Gi"
+pools:
+  default:
+    path: /var/lib/stowage
+
+storageClasses:
+  # Install the classes stowage and stowage-directory.
+  enabled: true
+  # Make stowage the cluster's default class.
+  default: false
+  reclaimPolicy: Delete
+
+# The VolumeSnapshotClass that the controller creates once the cluster has the
+# snapshot CRDs. Empty means none.
+snapshotClass: stowage
+
+logging:
+  # text or json
+  format: text
+  verbosity: 0
+
+node:
+  priorityClassName: system-node-critical
+  # A volume has to mount and unmount wherever its pod is allowed to run.
+  tolerations:
+    - operator: Exists
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  podAnnotations: {}
+  # No memory limit: checking a large filesystem takes much, and an agent that is
+  # killed during a snapshot leaves the volume frozen until it is back.
+  resources:
+    requests:
+      cpu: 10m
+      memory: 48Mi
+  extraArgs: []
+
+controller:
+  replicas: 2
+  priorityClassName: system-cluster-critical
+  tolerations:
+    - key: CriticalAddonsOnly
+      operator: Exists
+    - key: node-role.kubernetes.io/control-plane
+      operator: Exists
+      effect: NoSchedule
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  podAnnotations: {}
+  resources:
+    requests:
+      cpu: 10m
+      memory: 48Mi
+  extraArgs: []
+
+buckets:
+  # Serve BucketClaims. Without this, Stowage can read no Secret.
+  enabled: false
+  # Install the COSI CRDs too. Turn this off if the cluster has them.
+  installCRDs: true
+  # How long the ownership lease on a bucket lasts, and how much of it is left
+  # when it is renewed.
+  leaseDuration: 40m
+  leaseRenew: 20m
+
+# The upstream snapshot-controller, for clusters that have none.
+snapshotController:
+  enabled: false
+  installCRDs: true
+  replicas: 1
+  image:
+    repository: registry.k8s.io/sig-storage/snapshot-controller
+    tag: v8.7.1
+    pullPolicy: IfNotPresent
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+
+# The PodMonitor and the rules need the Prometheus Operator's CRDs. `labels` are
+# the ones by which Prometheus or Grafana's sidecar selects the object.
+monitoring:
+  podMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  rules:
+    enabled: false
+    labels: {}
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"

@@ -1,0 +1,1425 @@
+# Rendered from deploy/chart by `make manifest`. Do not edit.
+---
+# Source: stowage/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: stowage-system
+  labels:
+    pod-security.kubernetes.io/enforce: privileged
+    pod-security.kubernetes.io/audit: privileged
+    pod-security.kubernetes.io/warn: privileged
+  annotations:
+    # It also holds the stores' Secrets and the IDs behind bucket leases.
+    helm.sh/resource-policy: keep
+
+---
+# Source: stowage/templates/controller-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: stowage-controller
+  namespace: stowage-system
+---
+# Source: stowage/templates/node-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: stowage-node
+  namespace: stowage-system
+---
+# Source: stowage/templates/node.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: stowage-pools
+  namespace: stowage-system
+data:
+  pools.yaml: |
+    pools:
+      default:
+        path: /var/lib/stowage
+---
+# Source: stowage/templates/classes.yaml
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: stowage
+provisioner: stowage.dev
+parameters:
+  backend: image
+reclaimPolicy: Delete
+volumeBindingMode: WaitForFirstConsumer
+allowVolumeExpansion: true
+---
+# Source: stowage/templates/classes.yaml
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: stowage-directory
+provisioner: stowage.dev
+parameters:
+  backend: directory
+  quota: preferred
+reclaimPolicy: Delete
+volumeBindingMode: WaitForFirstConsumer
+allowVolumeExpansion: true
+
+---
+# Source: stowage/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+  name: moves.stowage.dev
+spec:
+  group: stowage.dev
+  names:
+    categories:
+    - stowage
+    kind: Move
+    listKind: MoveList
+    plural: moves
+    singular: move
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Move asks for a claim's volume to be taken to another node or
+          pool.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+        type: object
+    served: true
+    storage: true
+---
+# Source: stowage/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+  name: pools.stowage.dev
+spec:
+  group: stowage.dev
+  names:
+    categories:
+    - stowage
+    kind: Pool
+    listKind: PoolList
+    plural: pools
+    shortNames:
+    - spool
+    singular: pool
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.node
+      name: Node
+      type: string
+    - jsonPath: .status.path
+      name: Path
+      type: string
+    - jsonPath: .status.online
+      name: Online
+      type: boolean
+    - jsonPath: .status.filesystem
+      name: Filesystem
+      type: string
+    - jsonPath: .status.capacity
+      name: Capacity
+      type: string
+    - jsonPath: .status.allocated
+      name: Allocated
+      type: string
+    - jsonPath: .status.available
+      name: Available
+      type: string
+    - jsonPath: .spec.unschedulable
+      name: Unschedulable
+      priority: 1
+      type: boolean
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Pool is one directory on one node that holds volumes. Its node
+          creates it.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: PoolSpec names a pool and says whether it takes new volumes.
+            properties:
+              name:
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: name is immutable
+                  rule: self == oldSelf
+              node:
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: node is immutable
+                  rule: self == oldSelf
+              shun:
+                description: Shun keeps the scheduler away for a while after a refusal.
+                properties:
+                  bytes:
+                    description: Bytes is the size of volume that the pool stops offering.
+                    format: int64
+                    type: integer
+                  neededBytes:
+                    description: NeededBytes ends the shun early, once the pool has
+                      that much available.
+                    format: int64
+                    type: integer
+                  until:
+                    format: date-time
+                    type: string
+                required:
+                - bytes
+                - neededBytes
+                - until
+                type: object
+              unschedulable:
+                description: Unschedulable keeps new volumes out of the pool.
+                type: boolean
+            required:
+            - name
+            - node
+            type: object
+          status:
+            description: PoolStatus is what the node sees on its disk.
+            properties:
+              account:
+                description: |-
+                  Account is the same for the pools of a node that share a filesystem, and
+                  so share their available space.
+                type: string
+              allocated:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Allocated is the sum of the sizes of this pool's volumes
+                  and snapshots.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              available:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Available is what new volumes can have.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              backends:
+                description: Backends lists those that work in this pool.
+                items:
+                  description: PoolBackend says what one backend can do in a pool.
+                  properties:
+                    enforced:
+                      description: Enforced is true if a volume cannot outgrow its
+                        size.
+                      type: boolean
+                    instantSnapshots:
+                      description: InstantSnapshots is true if a snapshot copies no
+                        data.
+                      type: boolean
+                    name:
+                      type: string
+                  required:
+                  - enforced
+                  - instantSnapshots
+                  - name
+                  type: object
+                type: array
+              capacity:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Capacity is the size of the filesystem.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              endpoint:
+                description: Endpoint is where the node serves transfers.
+                properties:
+                  address:
+                    description: Address is a host and port.
+                    type: string
+                  publicKey:
+                    description: PublicKey is the Ed25519 key of the node's TLS certificate.
+                    format: byte
+                    type: string
+                required:
+                - address
+                - publicKey
+                type: object
+              filesystem:
+                type: string
+              id:
+                description: ID is the one in the pool's marker. It stays while the
+                  pool is offline.
+                type: string
+              message:
+                description: Message says why the pool is offline or needs attention.
+                type: string
+              online:
+                type: boolean
+              path:
+                type: string
+              reserve:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Reserve is the space left to the host.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              unclaimed:
+                description: |-
+                  Unclaimed lists copies that no object names, up to MaxUnclaimed of them.
+                  They are kept until someone recovers or discards them.
+                items:
+                  description: UnclaimedCopy is the on-disk record of a copy that
+                    no object names.
+                  properties:
+                    accessModes:
+                      items:
+                        type: string
+                      type: array
+                    backend:
+                      type: string
+                    claim:
+                      description: Claim is the latest claim known. No mount is decided
+                        by it.
+                      properties:
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        uid:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                      type: object
+                    epoch:
+                      format: int64
+                      type: integer
+                    filesystem:
+                      description: Filesystem is the one inside an image. If empty,
+                        the node chooses by size.
+                      type: string
+                    handle:
+                      type: string
+                    kind:
+                      description: Kind is Volume or Snapshot.
+                      type: string
+                    mountOptions:
+                      items:
+                        type: string
+                      type: array
+                    quota:
+                      type: string
+                    role:
+                      description: Role is a copy's part in a move. Only an active
+                        copy mounts.
+                      enum:
+                      - Incoming
+                      - Active
+                      - Retired
+                      type: string
+                    size:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    source:
+                      description: Source is the handle of the volume that a snapshot
+                        was taken of.
+                      type: string
+                    storageClass:
+                      type: string
+                    thin:
+                      type: boolean
+                    used:
+                      description: Used is true if a pod has had the copy.
+                      type: boolean
+                    volumeMode:
+                      description: PersistentVolumeMode describes how a volume is
+                        intended to be consumed, either Block or Filesystem.
+                      type: string
+                    whole:
+                      description: Whole is false for a copy that was still being
+                        made or erased.
+                      type: boolean
+                  required:
+                  - backend
+                  - epoch
+                  - handle
+                  - kind
+                  - size
+                  - volumeMode
+                  - whole
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    selectableFields:
+    - jsonPath: .spec.node
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: stowage/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+  name: snapshots.stowage.dev
+spec:
+  group: stowage.dev
+  names:
+    categories:
+    - stowage
+    kind: Snapshot
+    listKind: SnapshotList
+    plural: snapshots
+    shortNames:
+    - ssnap
+    singular: snapshot
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claim.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.claim.name
+      name: Claim
+      type: string
+    - jsonPath: .spec.node
+      name: Node
+      type: string
+    - jsonPath: .spec.pool
+      name: Pool
+      type: string
+    - jsonPath: .spec.size
+      name: Size
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          Snapshot is one instant of a volume, kept in the volume's pool. It is named
+          like its handle. Deleting the object erases nothing.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: SnapshotSpec is what the controller wants of a snapshot.
+            properties:
+              accessModes:
+                items:
+                  type: string
+                type: array
+              backend:
+                type: string
+              claim:
+                description: Claim is the latest claim known. No mount is decided
+                  by it.
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                type: object
+              cloneFor:
+                description: CloneFor marks a snapshot that exists only to fill this
+                  claim.
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                type: object
+              epoch:
+                description: Epoch is 0 for the first copy, and higher for each one
+                  that a move makes.
+                format: int64
+                minimum: 0
+                type: integer
+                x-kubernetes-validations:
+                - message: epoch is immutable
+                  rule: self == oldSelf
+              established:
+                description: |-
+                  Established says that the snapshot has existed. The node then never takes
+                  it anew.
+                type: boolean
+              filesystem:
+                description: Filesystem is the one inside an image. If empty, the
+                  node chooses by size.
+                type: string
+              freezeLimit:
+                description: FreezeLimit is the longest that the volume's writers
+                  may be held up.
+                type: string
+              handle:
+                description: Handle is the CSI handle, which all copies share.
+                maxLength: 128
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: handle is immutable
+                  rule: self == oldSelf
+              mountOptions:
+                items:
+                  type: string
+                type: array
+              node:
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: node is immutable
+                  rule: self == oldSelf
+              order:
+                description: |-
+                  Order is the only thing that makes a node erase data. It must repeat the
+                  handle and epoch of the object that carries it.
+                properties:
+                  action:
+                    description: Action is what an order tells a node to do.
+                    enum:
+                    - Erase
+                    - Abandon
+                    type: string
+                  epoch:
+                    format: int64
+                    type: integer
+                  handle:
+                    maxLength: 128
+                    type: string
+                required:
+                - action
+                - epoch
+                - handle
+                type: object
+              pool:
+                description: Pool is the pool's name on that node.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: pool is immutable
+                  rule: self == oldSelf
+              poolID:
+                description: PoolID is the ID in the pool's marker file.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: poolID is immutable
+                  rule: self == oldSelf
+              quota:
+                type: string
+              size:
+                anyOf:
+                - type: integer
+                - type: string
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              source:
+                description: Source is the handle of the volume.
+                type: string
+              storageClass:
+                type: string
+              thin:
+                type: boolean
+              volumeMode:
+                description: PersistentVolumeMode describes how a volume is intended
+                  to be consumed, either Block or Filesystem.
+                type: string
+            required:
+            - backend
+            - epoch
+            - handle
+            - node
+            - pool
+            - poolID
+            - size
+            - source
+            - volumeMode
+            type: object
+            x-kubernetes-validations:
+            - message: an order must name this copy's handle and epoch
+              rule: '!has(self.order) || (self.order.handle == self.handle && self.order.epoch
+                == self.epoch)'
+          status:
+            description: SnapshotStatus is what the node has made durable.
+            properties:
+              message:
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this status answers.
+                format: int64
+                type: integer
+              phase:
+                description: Phase is how far a node has got with a copy.
+                type: string
+              reason:
+                description: Reason and Message say why the spec is not met. Both
+                  are empty if it is.
+                type: string
+              sizeBytes:
+                format: int64
+                type: integer
+              taken:
+                description: Taken is the instant that the snapshot shows.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    selectableFields:
+    - jsonPath: .spec.node
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: stowage/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+  name: volumes.stowage.dev
+spec:
+  group: stowage.dev
+  names:
+    categories:
+    - stowage
+    kind: Volume
+    listKind: VolumeList
+    plural: volumes
+    shortNames:
+    - svol
+    singular: volume
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claim.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.claim.name
+      name: Claim
+      type: string
+    - jsonPath: .spec.node
+      name: Node
+      type: string
+    - jsonPath: .spec.pool
+      name: Pool
+      type: string
+    - jsonPath: .spec.backend
+      name: Backend
+      type: string
+    - jsonPath: .status.size
+      name: Size
+      type: string
+    - jsonPath: .status.limit
+      name: Limit
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Healthy")].status
+      name: Healthy
+      type: string
+    - jsonPath: .status.role
+      name: Role
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Volume is one copy of a volume, in one pool. Deleting the object
+          erases nothing.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: VolumeSpec is what the controller wants of a copy.
+            properties:
+              accessModes:
+                items:
+                  type: string
+                type: array
+              backend:
+                type: string
+              claim:
+                description: Claim is the latest claim known. No mount is decided
+                  by it.
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                type: object
+              epoch:
+                description: Epoch is 0 for the first copy, and higher for each one
+                  that a move makes.
+                format: int64
+                minimum: 0
+                type: integer
+                x-kubernetes-validations:
+                - message: epoch is immutable
+                  rule: self == oldSelf
+              established:
+                description: |-
+                  Established says that the copy has existed. The node then never makes it
+                  anew, and the controller never abandons it.
+                type: boolean
+              filesystem:
+                description: Filesystem is the one inside an image. If empty, the
+                  node chooses by size.
+                type: string
+              handle:
+                description: Handle is the CSI handle, which all copies share.
+                maxLength: 128
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: handle is immutable
+                  rule: self == oldSelf
+              mountOptions:
+                items:
+                  type: string
+                type: array
+              node:
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: node is immutable
+                  rule: self == oldSelf
+              order:
+                description: |-
+                  Order is the only thing that makes a node erase data. It must repeat the
+                  handle and epoch of the object that carries it.
+                properties:
+                  action:
+                    description: Action is what an order tells a node to do.
+                    enum:
+                    - Erase
+                    - Abandon
+                    type: string
+                  epoch:
+                    format: int64
+                    type: integer
+                  handle:
+                    maxLength: 128
+                    type: string
+                required:
+                - action
+                - epoch
+                - handle
+                type: object
+              pool:
+                description: Pool is the pool's name on that node.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: pool is immutable
+                  rule: self == oldSelf
+              poolID:
+                description: PoolID is the ID in the pool's marker file.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: poolID is immutable
+                  rule: self == oldSelf
+              quota:
+                type: string
+              repair:
+                description: Repair asks for one filesystem check each time it is
+                  set to a new value.
+                type: string
+              role:
+                description: Role is a copy's part in a move. Only an active copy
+                  mounts.
+                enum:
+                - Incoming
+                - Active
+                - Retired
+                type: string
+              sealed:
+                description: Sealed bars new mounts, while a move sends the last changes.
+                type: boolean
+              size:
+                anyOf:
+                - type: integer
+                - type: string
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              source:
+                description: Source is what to fill the copy from. Without one it
+                  starts empty.
+                properties:
+                  bytesPerSecond:
+                    description: BytesPerSecond limits the transfer. Zero means no
+                      limit.
+                    format: int64
+                    type: integer
+                  epoch:
+                    format: int64
+                    type: integer
+                  final:
+                    description: |-
+                      Final tells an incoming copy that its source is sealed, so that the next
+                      pass is the last.
+                    type: boolean
+                  handle:
+                    type: string
+                  kind:
+                    description: SourceKind says what a copy is filled from.
+                    enum:
+                    - Volume
+                    - Snapshot
+                    - Path
+                    type: string
+                  node:
+                    type: string
+                  path:
+                    type: string
+                  pool:
+                    type: string
+                required:
+                - kind
+                type: object
+              storageClass:
+                type: string
+              thin:
+                type: boolean
+              volumeMode:
+                description: PersistentVolumeMode describes how a volume is intended
+                  to be consumed, either Block or Filesystem.
+                type: string
+            required:
+            - backend
+            - epoch
+            - handle
+            - node
+            - pool
+            - poolID
+            - role
+            - size
+            - volumeMode
+            type: object
+            x-kubernetes-validations:
+            - message: an order must name this copy's handle and epoch
+              rule: '!has(self.order) || (self.order.handle == self.handle && self.order.epoch
+                == self.epoch)'
+          status:
+            description: VolumeStatus is what the node has made durable.
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              filesystem:
+                description: Filesystem is the one inside an image.
+                type: string
+              limit:
+                description: 'Limit says how the size is held: Reserved, Thin, Quota
+                  or NotEnforced.'
+                type: string
+              message:
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this status answers.
+                format: int64
+                type: integer
+              phase:
+                description: Phase is how far a node has got with a copy.
+                type: string
+              progress:
+                description: Progress is the state of a running transfer.
+                properties:
+                  bytes:
+                    format: int64
+                    type: integer
+                  bytesPerSecond:
+                    format: int64
+                    type: integer
+                  totalBytes:
+                    format: int64
+                    type: integer
+                required:
+                - bytes
+                - bytesPerSecond
+                - totalBytes
+                type: object
+              reason:
+                description: Reason and Message say why the spec is not met. Both
+                  are empty if it is.
+                type: string
+              repair:
+                description: RepairResult is the answer to VolumeSpec.Repair.
+                properties:
+                  error:
+                    description: Error is empty if the filesystem is now sound.
+                    type: string
+                  output:
+                    description: Output is the end of what the checker printed.
+                    type: string
+                  request:
+                    description: Request is the value of spec.repair that this answers.
+                    type: string
+                required:
+                - request
+                type: object
+              role:
+                description: Role is a copy's part in a move. Only an active copy
+                  mounts.
+                enum:
+                - Incoming
+                - Active
+                - Retired
+                type: string
+              sealed:
+                description: Sealed is true once the copy is sealed and nothing has
+                  it mounted.
+                type: boolean
+              size:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Size is the space that the copy holds.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+            type: object
+        required:
+        - spec
+        type: object
+    selectableFields:
+    - jsonPath: .spec.node
+    - jsonPath: .spec.handle
+    served: true
+    storage: true
+    subresources:
+      status: {}
+
+---
+# Source: stowage/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stowage-controller
+rules:
+  - apiGroups: [""]
+    resources: [pods, nodes]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch, update, patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims/status]
+    verbs: [update, patch]
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [stowage.dev]
+    resources: [volumes, snapshots]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [stowage.dev]
+    resources: [pools]
+    verbs: [get, list, watch, update, patch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots]
+    verbs: [get, list, watch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotclasses]
+    verbs: [get, list, watch, create]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotcontents]
+    verbs: [get, list, watch, update, patch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotcontents/status]
+    verbs: [update, patch]
+---
+# Source: stowage/templates/node-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stowage-node
+rules:
+  - apiGroups: [""]
+    resources: [pods, persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [stowage.dev]
+    resources: [volumes, snapshots, pools]
+    verbs: [get, list, watch]
+  - apiGroups: [stowage.dev]
+    resources: [volumes/status, snapshots/status, pools/status]
+    verbs: [update, patch]
+  - apiGroups: [stowage.dev]
+    resources: [pools]
+    verbs: [create, delete]
+---
+# Source: stowage/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: stowage-controller
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stowage-controller}
+subjects:
+  - {kind: ServiceAccount, name: stowage-controller, namespace: stowage-system}
+---
+# Source: stowage/templates/node-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: stowage-node
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stowage-node}
+subjects:
+  - {kind: ServiceAccount, name: stowage-node, namespace: stowage-system}
+
+---
+# Source: stowage/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stowage-controller
+  namespace: stowage-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+  - apiGroups: [storage.k8s.io]
+    resources: [csistoragecapacities]
+    verbs: [list, watch, create, update, delete]
+---
+# Source: stowage/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: stowage-controller
+  namespace: stowage-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: stowage-controller}
+subjects:
+  - {kind: ServiceAccount, name: stowage-controller, namespace: stowage-system}
+
+---
+# Source: stowage/templates/node.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: stowage-node
+  namespace: stowage-system
+  labels:
+    app.kubernetes.io/name: stowage
+    app.kubernetes.io/component: node
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: stowage
+      app.kubernetes.io/component: node
+  updateStrategy:
+    # Two agents must never share a node's pools.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 25%}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: stowage
+        app.kubernetes.io/component: node
+    spec:
+      serviceAccountName: stowage-node
+      nodeSelector:
+        kubernetes.io/os: linux
+      priorityClassName: system-node-critical
+      tolerations:
+      - operator: Exists
+      containers:
+        - name: stowage
+          image: "localhost/stowage:dev"
+          imagePullPolicy: IfNotPresent
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 20
+            timeoutSeconds: 10
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 3
+            timeoutSeconds: 5
+            failureThreshold: 5
+          terminationMessagePolicy: FallbackToLogsOnError
+          args:
+            - --mode=node
+            - --node-name=$(NODE_NAME)
+            - --pod-ip=$(POD_IP)
+            - "--kubelet-dir=/var/lib/kubelet"
+            - --host-root=/host
+            - --pools=/etc/stowage/pools.yaml
+            - --transfer-address=:9809
+            - --namespace=stowage-system
+            - --http-address=:9808
+            - --logging-format=text
+            - -v=0
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+          ports:
+            - {name: http, containerPort: 9808}
+            - {name: transfer, containerPort: 9809}
+          resources:
+            requests:
+              cpu: 10m
+              memory: 48Mi
+          securityContext:
+            privileged: true
+            runAsUser: 0
+          volumeMounts:
+            # The whole host, so that a disk that is mounted later shows up.
+            - {name: host, mountPath: /host, mountPropagation: HostToContainer}
+            - {name: kubelet, mountPath: "/var/lib/kubelet", mountPropagation: Bidirectional}
+            - {name: dev, mountPath: /dev}
+            - {name: pools, mountPath: /etc/stowage, readOnly: true}
+      volumes:
+        - name: host
+          hostPath: {path: /, type: Directory}
+        - name: kubelet
+          hostPath: {path: "/var/lib/kubelet", type: Directory}
+        - name: dev
+          hostPath: {path: /dev, type: Directory}
+        - name: pools
+          configMap: {name: stowage-pools}
+
+---
+# Source: stowage/templates/controller.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: stowage-controller
+  namespace: stowage-system
+  labels:
+    app.kubernetes.io/name: stowage
+    app.kubernetes.io/component: controller
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: stowage
+      app.kubernetes.io/component: controller
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: stowage
+        app.kubernetes.io/component: controller
+    spec:
+      serviceAccountName: stowage-controller
+      nodeSelector:
+        kubernetes.io/os: linux
+      priorityClassName: system-cluster-critical
+      tolerations:
+      - key: CriticalAddonsOnly
+        operator: Exists
+      - effect: NoSchedule
+        key: node-role.kubernetes.io/control-plane
+        operator: Exists
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: stowage
+              app.kubernetes.io/component: controller
+      containers:
+        - name: stowage
+          image: "localhost/stowage:dev"
+          imagePullPolicy: IfNotPresent
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 20
+            timeoutSeconds: 10
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 3
+            timeoutSeconds: 5
+            failureThreshold: 5
+          terminationMessagePolicy: FallbackToLogsOnError
+          args:
+            - --mode=controller
+            - --identity=$(POD_NAME)
+            - --namespace=stowage-system
+            - --http-address=:9808
+            - --logging-format=text
+            - -v=0
+            - "--snapshot-class=stowage"
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+          ports:
+            - {name: http, containerPort: 9808}
+          resources:
+            requests:
+              cpu: 10m
+              memory: 48Mi
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+
+---
+# Source: stowage/templates/driver.yaml
+apiVersion: storage.k8s.io/v1
+kind: CSIDriver
+metadata:
+  name: stowage.dev
+spec:
+  attachRequired: false
+  podInfoOnMount: true
+  storageCapacity: true
+  fsGroupPolicy: File
+  volumeLifecycleModes: [Persistent]
+
+---
+# Source: stowage/templates/node-policy.yaml
+# All agents share one service account, so RBAC cannot tell them apart. A pod's
+# token names its node, and this policy holds each agent to that name.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: stowage-node
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [stowage.dev]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [volumes, volumes/status, snapshots, snapshots/status, pools, pools/status]
+  matchConditions:
+    - name: is-node-agent
+      expression: request.userInfo.username == 'system:serviceaccount:stowage-system:stowage-node'
+  variables:
+    - name: node
+      expression: request.userInfo.?extra['authentication.kubernetes.io/node-name'][?0].orValue('')
+  validations:
+    - expression: variables.node != ''
+      message: the node agent's token names no node; it must be the token of a running pod
+      reason: Forbidden
+    - expression: >-
+        (object == null || object.spec.node == variables.node) &&
+        (oldObject == null || oldObject.spec.node == variables.node)
+      messageExpression: "'the agent on ' + variables.node + ' may change only objects of its own node'"
+      reason: Forbidden
+    # A name that would be too long is shortened, to the full 253 characters or nearly.
+    - expression: >-
+        request.operation != 'CREATE' ||
+        request.name == variables.node + '.' + dyn(object.spec).name ||
+        (size(variables.node + dyn(object.spec).name) > 252 && request.name.startsWith(variables.node.substring(0, 160)))
+      message: a Pool must be named NODE.POOL
+      reason: Forbidden
+---
+# Source: stowage/templates/node-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: stowage-node
+spec:
+  policyName: stowage-node
+  validationActions: [Deny]
