@@ -35,9 +35,6 @@ type SnapshotSpec struct {
 
 	// Source is the handle of the volume.
 	Source string `json:"source"`
-	// Established says that the snapshot has existed. The node then never takes
-	// it anew.
-	Established bool `json:"established,omitempty"`
 	// FreezeLimit is the longest that the volume's writers may be held up.
 	FreezeLimit *metav1.Duration `json:"freezeLimit,omitempty"`
 	// CloneFor marks a snapshot that exists only to fill this claim.

@@ -52,9 +52,6 @@ type VolumeSpec struct {
 	Storage  `json:",inline"`
 
 	Role Role `json:"role"`
-	// Established says that the copy has existed. The node then never makes it
-	// anew, and the controller never abandons it.
-	Established bool `json:"established,omitempty"`
 	// Sealed bars new mounts, while a move sends the last changes.
 	Sealed bool `json:"sealed,omitempty"`
 	// Source is what to fill the copy from. Without one it starts empty.

@@ -116,11 +116,6 @@ spec:
                 x-kubernetes-validations:
                 - message: epoch is immutable
                   rule: self == oldSelf
-              established:
-                description: |-
-                  Established says that the snapshot has existed. The node then never takes
-                  it anew.
-                type: boolean
               filesystem:
                 description: Filesystem is the one inside an image. If empty, the
                   node chooses by size.

@@ -113,11 +113,6 @@ spec:
                 x-kubernetes-validations:
                 - message: epoch is immutable
                   rule: self == oldSelf
-              established:
-                description: |-
-                  Established says that the copy has existed. The node then never makes it
-                  anew, and the controller never abandons it.
-                type: boolean
               filesystem:
                 description: Filesystem is the one inside an image. If empty, the
                   node chooses by size.
