@@ -1,0 +1,38 @@
+// Package cli holds the subcommands, which follow kubectl's habits. Each file
+// declares a command's flags and prints its result; the work is done by the
+// packages under internal.
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// AddCommands adds the operator's subcommands to the root command.
+func AddCommands(root *cobra.Command) {
+	root.AddCommand(moveCommands()...)
+	root.AddCommand(versionCommand())
+	adoptName(root, os.Args)
+}
+
+// adoptName makes the binary act as a kubectl plugin when it is called by one
+// of the names that kubectl looks for.
+func adoptName(root *cobra.Command, args []string) {
+	switch filepath.Base(args[0]) {
+	case "kubectl_complete-stowage":
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, args[1:]...))
+	case "kubectl-stowage":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl stowage"}
+		prefixExamples(root.Commands())
+	}
+}
+
+func prefixExamples(commands []*cobra.Command) {
+	for _, cmd := range commands {
+		cmd.Example = strings.ReplaceAll(cmd.Example, "  stowage ", "  kubectl stowage ")
+		prefixExamples(cmd.Commands())
+	}
+}

@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"stowage.dev/stowage/agent/cli/internal/plan"
+)
+
+// consent holds the flags of a command that shows its plan and asks.
+type consent struct {
+	yes, dryRun bool
+}
+
+func addConsentFlags(cmd *cobra.Command) *consent {
+	c := &consent{}
+	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "go ahead without asking")
+	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "show the plan and change nothing")
+	return c
+}
+
+// carryOut shows a plan, and runs it once the user has agreed.
+func (c *consent) carryOut(ctx context.Context, s *session, p *plan.Plan) error {
+	p.Show(s.out)
+	if c.dryRun || len(p.Steps) == 0 {
+		return nil
+	}
+	if !c.yes {
+		if err := s.confirm(ctx); err != nil {
+			return err
+		}
+	}
+	return p.Run(ctx, s.out)
+}
+
+// confirm returns nil only if the user answers yes.
+func (s *session) confirm(ctx context.Context) error {
+	fmt.Fprint(s.errOut, "Go ahead? [y/N] ")
+	// A read cannot be interrupted, and Ctrl-C has to work at the prompt.
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(s.in).ReadString('\n')
+		answers <- line
+	}()
+	var answer string
+	select {
+	case answer = <-answers:
+	case <-ctx.Done():
+	}
+	if !strings.HasSuffix(answer, "\n") {
+		fmt.Fprintln(s.errOut)
+	}
+	switch strings.ToLower(strings.TrimSpace(answer)) {
+	case "y", "yes":
+		return nil
+	default:
+		return errors.New("nothing was changed: answer yes, or pass --yes")
+	}
+}
