@@ -1,0 +1,104 @@
+package transfer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/zeebo/xxh3"
+	"golang.org/x/sys/unix"
+)
+
+// writeBehind is how much is written before the disk is told to start on it, so
+// that little is left for the sync at the end.
+const writeBehind = 8 << 20
+
+// A patch brings one file in line with the offers for it.
+type patch struct {
+	file *os.File
+	// size is the source's, and length the target's, which for an image may be more.
+	size, length int64
+	reserved     bool
+	seed         uint64
+	// scratch holds one block, and is shared with the other patches of the pass.
+	scratch []byte
+
+	// offered is where the last offer ended, and data where the hole there does.
+	offered, data int64
+	// flushed is where writing behind has got to.
+	flushed int64
+}
+
+// lacks takes the next offer, and reports whether the file needs that block.
+func (p *patch) lacks(ctx context.Context, block extent, sum xxh3.Uint128) (bool, error) {
+	if block.length == 0 || block.offset < p.offered || block.offset > p.size-block.length {
+		return false, fmt.Errorf("%w: a block lies out of order or outside its file", errMalformed)
+	}
+	if err := p.clearTo(ctx, block.offset); err != nil {
+		return false, err
+	}
+	p.offered = block.end()
+	if p.data <= block.offset {
+		var err error
+		if p.data, err = nextData(p.file, block.offset, p.length); err != nil {
+			return false, err
+		}
+	}
+	if p.data >= block.end() {
+		return true, nil
+	}
+	same, err := p.holds(block, sum)
+	return !same, err
+}
+
+func (p *patch) holds(block extent, sum xxh3.Uint128) (bool, error) {
+	content := p.scratch[:block.length]
+	if _, err := p.file.ReadAt(content, block.offset); err != nil {
+		return false, err
+	}
+	return xxh3.Hash128Seed(content, p.seed) == sum, nil
+}
+
+// write stores a block, and checks what the file then holds against the checksum
+// that was taken at the source.
+func (p *patch) write(block extent, content []byte, sum xxh3.Uint128) error {
+	if _, err := p.file.WriteAt(content, block.offset); err != nil {
+		return err
+	}
+	if same, err := p.holds(block, sum); err != nil {
+		return err
+	} else if !same {
+		return fmt.Errorf("%w at offset %d of %s", errChecksum, block.offset, p.file.Name())
+	}
+	if block.end()-p.flushed >= writeBehind {
+		// This is only a hint: the sync at the end reports errors.
+		_ = unix.SyncFileRange(int(p.file.Fd()), p.flushed, block.end()-p.flushed, unix.SYNC_FILE_RANGE_WRITE)
+		p.flushed = block.end()
+	}
+	return nil
+}
+
+// clearTo makes the file read as zeros from the last offer up to an offset.
+func (p *patch) clearTo(ctx context.Context, offset int64) error {
+	return eachExtent(p.file, extent{p.offered, offset - p.offered}, func(stale extent) error {
+		if !p.reserved {
+			const punch = unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE
+			if err := unix.Fallocate(int(p.file.Fd()), punch, stale.offset, stale.length); !errors.Is(err, unix.ENOTSUP) {
+				return os.NewSyscallError("punch a hole in "+p.file.Name(), err)
+			}
+		}
+		return stale.split(blockSize, func(block extent) error {
+			return errors.Join(context.Cause(ctx), p.overwrite(block))
+		})
+	})
+}
+
+func (p *patch) overwrite(block extent) error {
+	content := p.scratch[:block.length]
+	if _, err := p.file.ReadAt(content, block.offset); err != nil || allZero(content) {
+		return err
+	}
+	_, err := p.file.WriteAt(zeros[:block.length], block.offset)
+	return err
+}
