@@ -1,0 +1,109 @@
+package transfer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	codec "stowage.dev/stowage/volume/transfer"
+)
+
+const (
+	maxRequest = 1024
+	// openingTimeout bounds all that comes before the data, and the goodbye after.
+	openingTimeout = 30 * time.Second
+)
+
+// Serve answers other nodes until ctx ends.
+func (s *Service) Serve(ctx context.Context) error {
+	context.AfterFunc(ctx, func() { _ = s.listener.Close() })
+	var connections sync.WaitGroup
+	defer connections.Wait()
+	for {
+		// Waiting here leaves a flood in the kernel's queue, not in this process.
+		if s.requests.Wait(ctx) != nil {
+			return nil //nolint:nilerr // Only the end of ctx fails the wait.
+		}
+		raw, err := s.listener.Accept()
+		if err != nil {
+			if ctx.Err() == nil {
+				klog.FromContext(ctx).Error(err, "Could not accept a transfer")
+			}
+			continue
+		}
+		connections.Go(func() {
+			defer raw.Close()
+			defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
+			s.answer(ctx, raw)
+		})
+	}
+}
+
+func (s *Service) answer(ctx context.Context, raw net.Conn) {
+	logger := klog.FromContext(ctx).WithValues("peer", raw.RemoteAddr().String())
+	conn, key, err := s.identity.Accept(ctx, raw)
+	if err != nil {
+		logger.V(2).Info("Dropped a connection", "err", err)
+		return
+	}
+	defer linger(conn)
+	target, err := s.authorise(ctx, conn, key)
+	if err != nil {
+		logger.Info("Refused a transfer", "err", err)
+		codec.Refuse(conn, errNotGranted)
+		return
+	}
+
+	logger = logger.WithValues("volume", target.Spec.Source.Handle, "node", target.Spec.Node, "exact", exact(target),
+		"claim", klog.KRef(target.Spec.Claim.Namespace, target.Spec.Claim.Name))
+	started, begun := time.Now(), false
+	err = s.withSource(target, func(path string) error {
+		begun = true
+		return codec.Send(ctx, conn, path, sendOptions(target))
+	})
+	if err == nil {
+		logger.Info("Sent a volume", "duration", time.Since(started))
+		return
+	}
+	if !begun {
+		codec.Refuse(conn, err)
+	}
+	logger.Info("Did not send a volume", "err", err, "duration", time.Since(started))
+}
+
+func (s *Service) authorise(ctx context.Context, conn net.Conn, key []byte) (*v1alpha1.Volume, error) {
+	ctx, cancel := context.WithTimeout(ctx, openingTimeout)
+	defer cancel()
+	var asked request
+	err := errors.Join(
+		conn.SetReadDeadline(time.Now().Add(openingTimeout)),
+		json.NewDecoder(io.LimitReader(conn, maxRequest)).Decode(&asked),
+		conn.SetReadDeadline(time.Time{}))
+	if err != nil {
+		return nil, fmt.Errorf("read the request: %w", err)
+	}
+	target, err := s.objects.volume(ctx, asked.Volume)
+	if err != nil {
+		return nil, err
+	}
+	published, err := s.endpointOf(ctx, target.Spec.Node, target.Spec.Pool)
+	if err != nil {
+		return nil, err
+	}
+	return target, checkGrant(s.options.Node, target, published, key)
+}
+
+// linger waits for the peer to hang up. Closing with its replies unread would
+// reset the connection, and it would lose the last frames.
+func linger(conn net.Conn) {
+	_ = conn.SetReadDeadline(time.Now().Add(openingTimeout))
+	_, _ = io.Copy(io.Discard, conn)
+}

@@ -1,0 +1,80 @@
+// Package transfer fills a node's copies from wherever their Volumes say, and
+// serves the node's own copies to the nodes that the controller has named for them.
+package transfer
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"golang.org/x/time/rate"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/internal/client"
+	"stowage.dev/stowage/volume"
+	codec "stowage.dev/stowage/volume/transfer"
+)
+
+// Anyone on the pod network can connect, and each request costs two reads of the
+// API server. This many a second leave the node's client free for mounts.
+const (
+	requestsPerSecond = 10
+	requestBurst      = 30
+)
+
+// Store is the node's pools.
+type Store interface {
+	// Hold keeps a copy from being erased until release is called.
+	Hold(key volume.Key) (c volume.Copy, release func(), err error)
+	InUse(key volume.Key) (bool, error)
+}
+
+// Options say which node a Service is.
+type Options struct {
+	Node string
+	// Listen is the address to serve on, and Advertise the host at which other
+	// nodes reach it.
+	Listen, Advertise string
+	// HostRoot is where the host's / is mounted.
+	HostRoot string
+	Client   *client.Set
+	Store    Store
+}
+
+// Service is one node's end of all transfers.
+type Service struct {
+	options  Options
+	objects  objects
+	identity *codec.Identity
+	listener net.Listener
+	requests *rate.Limiter
+}
+
+// request opens a connection. What it is granted is read from the cluster.
+type request struct {
+	// Volume names the copy to fill.
+	Volume string `json:"volume"`
+}
+
+// New makes the node's key and starts listening.
+func New(options Options) (*Service, error) {
+	identity, err := codec.NewIdentity()
+	if err != nil {
+		return nil, err
+	}
+	listener, err := codec.Listen(context.Background(), options.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("listen for transfers: %w", err)
+	}
+	return &Service{
+		options: options, objects: live{options.Client}, identity: identity, listener: listener,
+		requests: rate.NewLimiter(requestsPerSecond, requestBurst),
+	}, nil
+}
+
+// Endpoint returns what the node must publish in its Pools.
+func (s *Service) Endpoint() *v1alpha1.Endpoint {
+	// A TCP listener's address always splits.
+	_, port, _ := net.SplitHostPort(s.listener.Addr().String())
+	return &v1alpha1.Endpoint{Address: net.JoinHostPort(s.options.Advertise, port), PublicKey: s.identity.PublicKey()}
+}
