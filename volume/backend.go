@@ -118,3 +118,9 @@ type Repairer interface {
 	// Repair checks and repairs an idle copy, and returns what the checker printed.
 	Repair(ctx context.Context, c Copy) (string, error)
 }
+
+// A TreeOpener is a Backend whose Copy.Data is not itself the volume's tree of files.
+type TreeOpener interface {
+	// WithTree calls use with the root of a copy that is still being created.
+	WithTree(ctx context.Context, c Copy, use func(dir string) error) error
+}

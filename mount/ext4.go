@@ -1,0 +1,105 @@
+package mount
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// "none" drops the defaults, which change with the version of mke2fs.
+	ext4Features = "none,has_journal,ext_attr,resize_inode,dir_index,filetype,extent,64bit,flex_bg," +
+		"sparse_super,large_file,huge_file,dir_nlink,extra_isize,metadata_csum"
+	// The same features as bits of the superblock, with the one for a journal to replay.
+	ext4Compatible, ext4Incompatible, ext4ReadOnlyCompatible = 0x3c, 0x2c6, 0x46b
+
+	ext4ResizeRequest = 0x40086610 // EXT4_IOC_RESIZE_FS
+
+	// initdb and its like refuse a directory that is not empty. e2fsck makes
+	// lost+found again when it has a use for it, and rmdir spares one that has files.
+	dropLostAndFound = "rmdir lost+found\n"
+	openRoot         = "set_inode_field / mode 040777\n"
+)
+
+func makeExt4(ctx context.Context, image string, size int64) error {
+	bytesPerInode := 16384
+	if size < 512<<20 {
+		bytesPerInode = 8192
+	}
+	_, err := run(ctx, formatTimeout, "", "mkfs.ext4", "-q", "-F", "-O", ext4Features,
+		"-b", strconv.Itoa(SectorSize), "-I", "256", "-i", strconv.Itoa(bytesPerInode), "-m", "0", "-e", "remount-ro",
+		"-E", "nodiscard,lazy_itable_init=1,lazy_journal_init=1,root_owner=0:0", image)
+	if err != nil {
+		return err
+	}
+	return editExt4(ctx, image, dropLostAndFound+openRoot)
+}
+
+func editExt4(ctx context.Context, image, commands string) error {
+	_, err := run(ctx, formatTimeout, commands, "debugfs", "-w", "-f", "-", image)
+	return err
+}
+
+func parseExt4(head []byte) (Superblock, bool) {
+	super := head[1024:]
+	word := func(offset int) int64 { return int64(binary.LittleEndian.Uint32(super[offset:])) }
+	const magic, largestBlockShift = 0xef53, 6
+	if binary.LittleEndian.Uint16(super[0x38:]) != magic || word(0x18) > largestBlockShift {
+		return Superblock{}, false
+	}
+	blockSize := int64(1024) << word(0x18)
+	free := (word(0x0c) | word(0x158)<<32) * blockSize
+	return Superblock{
+		Kind: Ext4,
+		Space: Space{
+			Bytes: (word(0x04) | word(0x150)<<32) * blockSize, FreeBytes: free, AvailableBytes: free,
+			Inodes: word(0x00), FreeInodes: word(0x10),
+		},
+		portable: word(0x5c)&^ext4Compatible|word(0x60)&^ext4Incompatible|word(0x64)&^ext4ReadOnlyCompatible == 0,
+	}, true
+}
+
+func growExt4(root *os.File, size int64) error {
+	blocks := uint64(size / SectorSize)
+	err := ioctl(root, ext4ResizeRequest, &blocks)
+	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.EOPNOTSUPP) {
+		return fmt.Errorf("%w: %w", ErrGrowRefused, err)
+	}
+	if err != nil {
+		return fmt.Errorf("growing ext4: %w", err)
+	}
+	return nil
+}
+
+// GrowUnmounted grows the ext4 in an image that is not attached. It keeps no
+// journal, unlike Grow, so once resize2fs has started it is left to finish.
+func GrowUnmounted(ctx context.Context, image string) error {
+	image, err := filepath.Abs(image)
+	if err != nil {
+		return err
+	}
+	if _, err := checkExt4(ctx, image, "-p"); err != nil {
+		return err
+	}
+	_, err = run(context.WithoutCancel(ctx), checkTimeout, "", "resize2fs", image)
+	return err
+}
+
+func repairExt4(ctx context.Context, image string) (string, error) {
+	return checkExt4(ctx, image, "-y")
+}
+
+func checkExt4(ctx context.Context, image, answers string) (string, error) {
+	output, err := run(ctx, checkTimeout, "", "e2fsck", "-f", answers, "-E", "nodiscard", image)
+	// Statuses 1 to 3 mean that all errors were corrected.
+	if code := exitCode(err); code < 0 || code > 3 {
+		return output, err
+	}
+	return output, editExt4(ctx, image, dropLostAndFound)
+}

@@ -1,0 +1,54 @@
+package mount
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// Btrfs is the kind of filesystem that has subvolumes.
+const Btrfs = "btrfs"
+
+// Space is the size of a filesystem and what is left of it.
+type Space struct {
+	Bytes, FreeBytes int64
+	// AvailableBytes leaves out what is kept for root.
+	AvailableBytes     int64
+	Inodes, FreeInodes int64
+}
+
+// SpaceAt measures the filesystem of path.
+func SpaceAt(path string) (Space, error) {
+	var fs unix.Statfs_t
+	err := unix.Statfs(path, &fs)
+	return Space{
+		Bytes: int64(fs.Blocks) * fs.Frsize, FreeBytes: int64(fs.Bfree) * fs.Frsize, AvailableBytes: int64(fs.Bavail) * fs.Frsize,
+		Inodes: int64(fs.Files), FreeInodes: int64(fs.Ffree),
+	}, pathError("statfs", path, err)
+}
+
+var filesystemKinds = map[int64]string{
+	unix.EXT4_SUPER_MAGIC: Ext4, unix.XFS_SUPER_MAGIC: XFS, unix.BTRFS_SUPER_MAGIC: Btrfs,
+	unix.TMPFS_MAGIC: "tmpfs", unix.OVERLAYFS_SUPER_MAGIC: "overlay", unix.F2FS_SUPER_MAGIC: "f2fs",
+	unix.NFS_SUPER_MAGIC: "nfs", 0x2fc12fc1: "zfs",
+}
+
+// Identify returns the kind of the filesystem at path, and an ID that all paths
+// on it share for as long as it is mounted.
+func Identify(path string) (kind, id string, err error) {
+	var fs unix.Statfs_t
+	if err := unix.Statfs(path, &fs); err != nil {
+		return "", "", pathError("statfs", path, err)
+	}
+	kind, ok := filesystemKinds[fs.Type]
+	if !ok {
+		kind = fmt.Sprintf("%#x", fs.Type)
+	}
+	if kind == Btrfs {
+		// Each subvolume has a device number of its own.
+		id, err = btrfsID(path)
+		return kind, id, err
+	}
+	file, err := identify(path)
+	return kind, fmt.Sprintf("%d:%d", unix.Major(file.device), unix.Minor(file.device)), err
+}

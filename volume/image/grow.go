@@ -1,0 +1,46 @@
+package image
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"stowage.dev/stowage/mount"
+	"stowage.dev/stowage/volume"
+)
+
+// Grow extends the image, its devices and its filesystem, in use or not.
+func (b *Backend) Grow(ctx context.Context, c volume.Copy) error {
+	if err := settle(c); err != nil {
+		return err
+	}
+	if err := eachDevice(c, (*mount.Loop).Resize); err != nil || c.Mode == volume.Block {
+		return err
+	}
+	// Even an idle filesystem is grown mounted, where its journal covers a crash.
+	err := withMount(ctx, c, mount.Options{}, func(_ *mount.Loop, root *mount.Detached) error {
+		return mount.Grow(root.Path(), c.Filesystem, c.Size)
+	})
+	if errors.Is(err, mount.ErrGrowRefused) {
+		err = b.growUnmounted(ctx, c, err)
+	}
+	if err != nil {
+		return err
+	}
+	if err := settle(c); err != nil {
+		// Not ErrNoSpace: the filesystem has grown, and there is no way back.
+		return fmt.Errorf("reserving the grown image again: %s", err.Error())
+	}
+	return nil
+}
+
+func (b *Backend) growUnmounted(ctx context.Context, c volume.Copy, refusal error) error {
+	used, err := b.InUse(c)
+	if err != nil {
+		return err
+	}
+	if used {
+		return fmt.Errorf("%w: %w; restart its pods", volume.ErrGrowPending, refusal)
+	}
+	return mount.GrowUnmounted(ctx, c.Data())
+}

@@ -1,0 +1,189 @@
+// Package image is the backend that keeps a volume as one file on a direct-I/O loop
+// device: a raw block volume, or an XFS or ext4 of the volume's own. Its size cannot
+// be exceeded and, unless it is thin, is allocated from the start.
+package image
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"stowage.dev/stowage/mount"
+	"stowage.dev/stowage/volume"
+)
+
+// xfsFrom is the size from which XFS is the default. Its log takes 64 MiB.
+const xfsFrom = 512 << 20
+
+// Backend implements volume.Backend and all of its optional roles.
+type Backend struct{}
+
+// New returns the backend.
+func New() *Backend { return &Backend{} }
+
+// Name returns "image".
+func (*Backend) Name() string { return "image" }
+
+// Ability reports that any disk will do.
+func (b *Backend) Ability(disk volume.Disk) (volume.Ability, bool) {
+	return volume.Ability{Name: b.Name(), Enforced: true, InstantSnapshots: disk.Reflink}, true
+}
+
+// Plan chooses the filesystem, and rounds the size up to what that needs.
+func (*Backend) Plan(_ volume.Disk, r volume.Record) (volume.Record, error) {
+	r.Size, r.SectorSize, r.Limit = wholeSectors(r.Size), mount.SectorSize, volume.LimitReserved
+	if r.Thin || r.Kind == volume.KindSnapshot {
+		r.Limit = volume.LimitThin
+	}
+	if r.Mode == volume.Block {
+		r.Filesystem = ""
+		return r, nil
+	}
+	if r.Size >= xfsFrom {
+		r.Filesystem = cmp.Or(r.Filesystem, mount.XFS)
+	}
+	r.Filesystem = cmp.Or(r.Filesystem, mount.Ext4)
+	minimum, err := mount.MinimumSize(r.Filesystem)
+	if err != nil {
+		return r, fmt.Errorf("%w: %w", volume.ErrInvalid, err)
+	}
+	r.Size = max(r.Size, minimum)
+	_, err = parseOptions(r.MountOptions)
+	return r, err
+}
+
+func wholeSectors(size int64) int64 {
+	return (size + mount.SectorSize - 1) / mount.SectorSize * mount.SectorSize
+}
+
+// Allocate makes an image of zeros.
+func (*Backend) Allocate(c volume.Copy) error {
+	file, err := mount.CreateImage(c.Data())
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return extend(file, c)
+}
+
+// extend brings an image up to the copy's size, and fills the holes of a reserved
+// one. If there is no room for that, it gives back what it took beyond the end.
+func extend(file *os.File, c volume.Copy) error {
+	before, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if c.Limit == volume.LimitReserved {
+		err = mount.Reserve(file, c.Size)
+	}
+	if err == nil && before.Size() < c.Size {
+		err = file.Truncate(c.Size)
+	}
+	switch {
+	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT), errors.Is(err, unix.EFBIG):
+		return errors.Join(fmt.Errorf("%w: %w", volume.ErrNoSpace, err), file.Truncate(before.Size()))
+	case errors.Is(err, unix.EOPNOTSUPP):
+		return fmt.Errorf(`%w: the pool's filesystem cannot reserve space; set thin: "true"`, volume.ErrUnsupported)
+	}
+	return err
+}
+
+// settle extends an image and syncs it. Whatever zeroes a range of an image may
+// punch a hole instead, so this follows every program that writes to one.
+func settle(c volume.Copy) error {
+	file, err := os.OpenFile(c.Data(), os.O_RDWR, 0)
+	if err != nil {
+		return missing(c, err)
+	}
+	defer file.Close()
+	if err := extend(file, c); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+// missing explains an error that comes of the image having gone.
+func missing(c volume.Copy, err error) error {
+	if errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("%w: its image %s is missing; put it back, or restore a snapshot", volume.ErrDamaged, c.Data())
+	}
+	return err
+}
+
+// Format makes the filesystem, unless the volume is a raw block device.
+func (*Backend) Format(ctx context.Context, c volume.Copy) error {
+	if c.Mode == volume.Filesystem {
+		if err := mount.MakeFilesystem(ctx, c.Data(), c.Filesystem); err != nil {
+			return err
+		}
+	}
+	return settle(c)
+}
+
+// Complete settles the image, and notes which filesystem it holds and whether that
+// has yet to grow.
+func (*Backend) Complete(c volume.Copy) (volume.Record, error) {
+	if err := settle(c); err != nil || c.Mode == volume.Block {
+		return c.Record, err
+	}
+	if err := os.Remove(formattedMark(c)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return c.Record, err
+	}
+	superblock, err := mount.ReadSuperblock(c.Data())
+	if errors.Is(err, mount.ErrNoFilesystem) {
+		return c.Record, nil // A faithful copy of a damaged volume can still be repaired.
+	}
+	c.Filesystem, c.GrowPending = superblock.Kind, superblock.Bytes < c.Size
+	return c.Record, err
+}
+
+// Erase removes the image.
+func (*Backend) Erase(c volume.Copy) error {
+	if err := os.Remove(c.Data()); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// formattedMark exists while an image that is being filled has a whole filesystem.
+func formattedMark(c volume.Copy) string { return filepath.Join(c.Dir, "formatted") }
+
+// WithTree formats the image the first time, and mounts it for the length of use.
+func (b *Backend) WithTree(ctx context.Context, c volume.Copy, use func(string) error) error {
+	if c.Mode == volume.Block {
+		return fmt.Errorf("%w: a raw block volume holds no files", volume.ErrInvalid)
+	}
+	if _, err := os.Stat(formattedMark(c)); errors.Is(err, os.ErrNotExist) {
+		if err := b.formatAnew(ctx, c); err != nil {
+			return err
+		}
+	}
+	return withMount(ctx, c, mount.Options{}, func(_ *mount.Loop, root *mount.Detached) error {
+		if err := use(root.Path()); err != nil {
+			return err
+		}
+		return mount.SyncFilesystem(root.Path())
+	})
+}
+
+// formatAnew starts from zeros, since mkfs may have been cut short.
+func (b *Backend) formatAnew(ctx context.Context, c volume.Copy) error {
+	if err := os.Truncate(c.Data(), 0); err != nil {
+		return err
+	}
+	if err := settle(c); err != nil {
+		return err
+	}
+	if err := b.Format(ctx, c); err != nil {
+		return err
+	}
+	if err := os.WriteFile(formattedMark(c), nil, 0o600); err != nil {
+		return err
+	}
+	return mount.Sync(c.Dir)
+}

@@ -1,0 +1,51 @@
+package pool
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"stowage.dev/stowage/volume"
+)
+
+// locks has one lock for each handle, which all copies of a volume share.
+type locks struct {
+	mu sync.Mutex
+	// held has a channel for each lock that is held, closed when it is let go.
+	held map[string]chan struct{}
+}
+
+// lock waits for the handle's lock until ctx ends.
+func (l *locks) lock(ctx context.Context, handle string) (unlock func(), err error) {
+	for {
+		unlock, released := l.try(handle)
+		if unlock != nil {
+			return unlock, nil
+		}
+		select {
+		case <-released:
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%w on %s: %w", volume.ErrBusy, handle, ctx.Err())
+		}
+	}
+}
+
+// try returns either the lock, or a channel that tells when to try again.
+func (l *locks) try(handle string) (unlock func(), released <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if other, ok := l.held[handle]; ok {
+		return nil, other
+	}
+	if l.held == nil {
+		l.held = map[string]chan struct{}{}
+	}
+	own := make(chan struct{})
+	l.held[handle] = own
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.held, handle)
+		close(own)
+	}, nil
+}

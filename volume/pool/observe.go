@@ -1,0 +1,103 @@
+package pool
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"stowage.dev/stowage/mount"
+	"stowage.dev/stowage/volume"
+)
+
+// nearlyFull is the share of a disk, in percent, that must stay free for volumes
+// whose space is only accounted for to count as healthy.
+const nearlyFull = 5
+
+// InUse reports whether anything has the copy mounted or attached. A copy that
+// another operation keeps busy counts as in use.
+func (s *Store) InUse(key volume.Key) (bool, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	unlock, err := s.locks.lock(ctx, key.Handle)
+	if err != nil {
+		return true, nil //nolint:nilerr // That is an answer, and the safe one.
+	}
+	defer unlock()
+	c, backend, err := s.reach(key)
+	if err != nil {
+		return false, err
+	}
+	return backend.InUse(c)
+}
+
+// Usage returns how full a copy is. For an idle image it is as of its last unmount.
+func (s *Store) Usage(ctx context.Context, key volume.Key) (volume.Usage, error) {
+	c, backend, target, err := s.observe(key)
+	if err != nil {
+		return volume.Usage{}, err
+	}
+	return backend.Usage(ctx, c, target)
+}
+
+// Health returns nil if a copy needs no attention, and else the cause and the cure.
+func (s *Store) Health(_ context.Context, key volume.Key) error {
+	c, backend, target, err := s.observe(key)
+	if err != nil || c.State != volume.Ready {
+		return err
+	}
+	if err := backend.Health(c, target); err != nil {
+		return err
+	}
+	if c.Limit == volume.LimitReserved || c.Kind == volume.KindSnapshot {
+		return nil
+	}
+	space, err := mount.SpaceAt(c.Dir)
+	if err == nil && space.AvailableBytes < space.Bytes/100*nearlyFull {
+		return fmt.Errorf("%w: the disk of pool %s is nearly full and this volume's space is not reserved, so its writes may fail; free space on that disk",
+			volume.ErrNoSpace, c.Pool)
+	}
+	return err
+}
+
+func (s *Store) observe(key volume.Key) (c volume.Copy, backend volume.Backend, target string, err error) {
+	if c, backend, err = s.reach(key); err == nil {
+		target, err = s.liveTarget(c, backend)
+	}
+	return c, backend, target, err
+}
+
+// liveTarget returns one place where a copy is mounted, or "". It searches the mount
+// table only once, and only for a copy that may have been mounted before a restart.
+func (s *Store) liveTarget(c volume.Copy, backend volume.Backend) (string, error) {
+	searched := false
+	s.edit(c.Key, func(e *entry) { searched = e.searched })
+	var targets []string
+	if !searched && c.Used {
+		var err error
+		if targets, err = backend.Targets(c); err != nil {
+			return "", err
+		}
+	}
+	s.edit(c.Key, func(e *entry) {
+		for _, target := range targets {
+			e.addTarget(target, e.targets[target])
+		}
+		e.searched, targets = true, slices.Sorted(maps.Keys(e.targets))
+	})
+	for _, target := range targets {
+		// A filesystem that has shut down cannot say what it is, but is mounted all the same.
+		if serves, err := backend.Serves(c, target); serves || err != nil {
+			return target, nil
+		}
+	}
+	return "", nil
+}
+
+func (e *entry) addTarget(target string, spec *volume.Spec) {
+	if e.targets == nil {
+		e.targets = map[string]*volume.Spec{}
+	}
+	e.targets[target] = spec
+}

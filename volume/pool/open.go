@@ -1,0 +1,220 @@
+package pool
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"stowage.dev/stowage/mount"
+	"stowage.dev/stowage/volume"
+)
+
+// Config describes one pool on this node.
+type Config struct {
+	Name, Path string
+	// Create lets a path that is not a mount point be made into a pool.
+	Create bool
+	// Reserve is the space left for the host; see ParseReserve.
+	Reserve string
+	// KnownID is the ID that the pool has had. With one, no new pool is made.
+	KnownID string
+}
+
+// Ability is what one backend can do in a pool.
+type Ability = volume.Ability
+
+// Info is the state of a pool. The figures are in bytes.
+type Info struct {
+	Name, ID, Filesystem string
+	// Account is the same for the pools of one filesystem, which share the figures.
+	Account string
+	// Err is nil if the pool is online.
+	Err error
+	// Warning names what needs attention in an online pool.
+	Warning                                 string
+	Capacity, Reserve, Allocated, Available int64
+	Backends                                []Ability
+}
+
+// pool is one configured pool. The store's mutex guards site and err.
+type pool struct {
+	site site
+	err  error
+
+	opening sync.Mutex
+	tending atomic.Bool
+}
+
+// site is where a pool was when it was last online.
+type site struct {
+	volume.Disk
+
+	name, id, account string
+	reserve           int64
+}
+
+func (at site) copies() string { return filepath.Join(at.Path, copiesDir) }
+
+func (at site) copyOf(r volume.Record, suffix string) volume.Copy {
+	return volume.Copy{Record: r, Pool: at.name, PoolID: at.id, Dir: filepath.Join(at.copies(), r.Key.String()+suffix)}
+}
+
+// Open checks a pool and returns its state. It reads the records when the pool
+// comes online, and is cheap after that. It starts finishing, in the background,
+// whatever a crash left half made or half erased.
+func (s *Store) Open(ctx context.Context, config Config) Info {
+	p := s.poolNamed(config.Name)
+	p.opening.Lock()
+	defer p.opening.Unlock()
+	info, err := s.open(ctx, p, config)
+	if err == nil {
+		return info
+	}
+	err = offlineError(config.Name, err)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p.err = err
+	return Info{Name: config.Name, ID: config.KnownID, Err: err}
+}
+
+func offlineError(name string, cause error) error {
+	return fmt.Errorf("%w: %s: %s", volume.ErrOffline, name, cause.Error())
+}
+
+func (s *Store) poolNamed(name string) *pool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pools[name] == nil {
+		s.pools[name] = &pool{err: fmt.Errorf("%w: %s is being opened", volume.ErrOffline, name)}
+	}
+	return s.pools[name]
+}
+
+func (s *Store) open(ctx context.Context, p *pool, config Config) (Info, error) {
+	at, err := s.survey(config)
+	if err != nil {
+		return Info{}, err
+	}
+	s.mu.Lock()
+	before, wasOnline := p.site, p.err == nil
+	s.mu.Unlock()
+	fresh := !wasOnline || before.id != at.id || before.Path != at.Path || before.account != at.account
+	if at.Reflink = before.Reflink; fresh {
+		at.Reflink = mount.HasReflink(at.copies())
+	}
+	found, err := s.scan(at, fresh)
+	if err != nil {
+		return Info{}, err
+	}
+	if err := s.bringOnline(p, at, fresh, &found); err != nil {
+		return Info{}, err
+	}
+	s.startTending(ctx, p, at, found.leftovers)
+	return s.describe(at, found.warnings)
+}
+
+// survey looks at the pool's marker and its filesystem.
+func (s *Store) survey(config Config) (site, error) {
+	at := site{name: config.Name, Disk: volume.Disk{Path: filepath.Clean(config.Path)}}
+	reserve, err := ParseReserve(config.Reserve)
+	if err != nil {
+		return at, err
+	}
+	if at.id, err = identify(config); err != nil {
+		return at, err
+	}
+	if at.Filesystem, at.account, err = mount.Identify(at.Path); err != nil {
+		return at, err
+	}
+	space, err := mount.SpaceAt(at.Path)
+	// If the kubelet's filesystem is unknown, it may be this one.
+	_, kubelets, unknown := mount.Identify(s.options.KubeletDir)
+	at.reserve = reserve.bytes(space.Bytes, unknown != nil || kubelets == at.account)
+	at.ProjectQuota = mount.HasProjectQuota(at.Path)
+	return at, err
+}
+
+// bringOnline shows the pool and, if it is fresh, its records, in one step.
+func (s *Store) bringOnline(p *pool, at site, fresh bool, found *findings) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, other := range s.pools {
+		if other != p && other.err == nil && other.site.id == at.id {
+			return fmt.Errorf("%s is pool %s already; give each pool a directory of its own", at.Path, name)
+		}
+	}
+	if fresh {
+		s.forgetPool(at.name)
+	}
+	for _, c := range found.copies {
+		if err := s.adopt(c); err != nil {
+			found.warnings = append(found.warnings, err.Error())
+		}
+	}
+	p.site, p.err = at, nil
+	return nil
+}
+
+func (s *Store) describe(at site, warnings []string) (Info, error) {
+	account, err := s.account(at)
+	if err != nil {
+		return Info{}, err
+	}
+	if !mount.HasDirectIO(filepath.Join(at.Path, markerFile)) {
+		warnings = append(warnings, "the filesystem has no direct I/O, so images are cached twice")
+	}
+	const mostWarnings = 5
+	if extra := len(warnings) - mostWarnings; extra > 0 {
+		warnings = append(warnings[:mostWarnings], fmt.Sprintf("and %d more", extra))
+	}
+	info := Info{
+		Name: at.name, ID: at.id, Filesystem: at.Filesystem, Account: at.account, Warning: strings.Join(warnings, "; "),
+		Capacity: account.capacity, Reserve: account.reserve, Allocated: account.allocated, Available: max(0, account.available()),
+	}
+	for _, backend := range s.options.Backends {
+		if ability, ok := backend.Ability(at.Disk); ok {
+			info.Backends = append(info.Backends, ability)
+		}
+	}
+	return info, nil
+}
+
+// Drop forgets a pool that has left the configuration. It changes nothing on disk.
+func (s *Store) Drop(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.pools, name)
+	s.forgetPool(name)
+}
+
+// forgetPool needs the mutex held.
+func (s *Store) forgetPool(name string) {
+	maps.DeleteFunc(s.copies, func(_ volume.Key, e *entry) bool { return e.copy.Pool == name && !e.staged })
+}
+
+// offline returns why a pool was not online when last opened. It needs the mutex held.
+func (s *Store) offline(name string) error {
+	if p := s.pools[name]; p != nil {
+		return p.err
+	}
+	return fmt.Errorf("%w: this node has no pool %q", volume.ErrOffline, name)
+}
+
+// online returns a pool's site after reading its marker again: a disk can go at any time.
+func (s *Store) online(name string) (site, error) {
+	s.mu.Lock()
+	if err := s.offline(name); err != nil {
+		s.mu.Unlock()
+		return site{}, err
+	}
+	at := s.pools[name].site
+	s.mu.Unlock()
+	if _, err := readMarker(at.Path, at.id); err != nil {
+		return at, offlineError(name, err)
+	}
+	return at, nil
+}

@@ -1,0 +1,143 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"stowage.dev/stowage/mount"
+	"stowage.dev/stowage/volume"
+)
+
+// findings are what a look at a pool's directory turned up.
+type findings struct {
+	copies []volume.Copy
+	// leftovers are the names of directories that are staged or being erased.
+	leftovers []string
+	warnings  []string
+}
+
+// scan reads all records of a fresh pool. In one that is online already, it adopts
+// copies that have appeared, such as those that an administrator put back.
+func (s *Store) scan(at site, fresh bool) (findings, error) {
+	var found findings
+	entries, err := os.ReadDir(at.copies())
+	if err == nil && fresh {
+		// The last process may have died between a rename and its sync.
+		err = mount.Sync(at.copies())
+	}
+	if err != nil {
+		return found, err
+	}
+	for _, entry := range entries {
+		key, suffix, ok := parseDirName(entry.Name())
+		if suffix != "" {
+			found.leftovers = append(found.leftovers, entry.Name())
+		}
+		var err error
+		switch {
+		case !ok || !entry.IsDir():
+			err = fmt.Errorf("%s is not a copy", filepath.Join(at.copies(), entry.Name()))
+		case suffix == stagedSuffix:
+		case fresh:
+			var c volume.Copy
+			if c, err = load(at, key, suffix); err == nil {
+				found.copies = append(found.copies, c)
+			}
+		default:
+			err = s.adoptIfNew(at, key, suffix)
+		}
+		if err != nil && suffix == "" {
+			found.warnings = append(found.warnings, err.Error())
+		}
+	}
+	return found, nil
+}
+
+func load(at site, key volume.Key, suffix string) (volume.Copy, error) {
+	c := at.copyOf(volume.Record{Key: key}, suffix)
+	var err error
+	if c.Record, err = readRecord(c.Dir, key); err != nil {
+		return c, err
+	}
+	if suffix == erasingSuffix {
+		c.State = volume.Erasing
+	}
+	// What is read here is reported as durable, so it must be.
+	return c, mount.Sync(c.Dir)
+}
+
+func (s *Store) adoptIfNew(at site, key volume.Key, suffix string) error {
+	known := false
+	s.edit(key, func(e *entry) { known = e.copy.Pool == at.name })
+	if known {
+		return nil
+	}
+	unlock, _ := s.locks.try(key.Handle)
+	if unlock == nil {
+		return nil
+	}
+	defer unlock()
+	c, err := load(at, key, suffix)
+	if _, gone := os.Stat(c.Dir); errors.Is(gone, os.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.adopt(c)
+}
+
+// adopt remembers a copy that was found on disk. It needs the mutex held.
+func (s *Store) adopt(c volume.Copy) error {
+	if other := s.copies[c.Key]; other != nil && other.copy.Pool == c.Pool {
+		return nil
+	} else if other != nil && s.offline(other.copy.Pool) == nil {
+		return fmt.Errorf("%s is ignored, because pool %s holds the same copy", c.Dir, other.copy.Pool)
+	}
+	e := &entry{copy: c}
+	// Until it is measured, assume the least that can be relied on.
+	if c.Limit == volume.LimitReserved && c.Source == "" {
+		e.occupied = c.Size
+	}
+	s.copies[c.Key] = e
+	return nil
+}
+
+// startTending does a pool's slow chores in the background, one round at a time.
+func (s *Store) startTending(ctx context.Context, p *pool, at site, leftovers []string) {
+	due := s.dueForMeasuring(at.name)
+	if len(due)+len(leftovers) == 0 || !p.tending.CompareAndSwap(false, true) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Hour)
+	go func() {
+		defer cancel()
+		defer p.tending.Store(false)
+		for _, name := range leftovers {
+			if err := s.clearLeftover(at, name); err != nil {
+				klog.FromContext(ctx).V(1).Info("Cannot remove a leftover yet", "pool", at.name, "directory", name, "err", err)
+			}
+		}
+		for _, c := range due {
+			s.measure(ctx, c)
+		}
+	}()
+}
+
+func (s *Store) clearLeftover(at site, name string) error {
+	key, suffix, _ := parseDirName(name)
+	unlock, _ := s.locks.try(key.Handle)
+	if unlock == nil {
+		return nil // Its maker or eraser is still at work.
+	}
+	defer unlock()
+	return s.purge(at, key, suffix)
+}

@@ -1,0 +1,170 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"stowage.dev/stowage/volume"
+)
+
+// defaultFreezeLimit applies when CreateFrom is given none.
+const defaultFreezeLimit = 10 * time.Second
+
+// CreateFrom makes a snapshot, a restore or a clone in its source's pool, or returns
+// the one that an earlier call made. A failure, or the end of ctx, leaves nothing behind.
+func (s *Store) CreateFrom(ctx context.Context, source volume.Key, r volume.Record, freezeLimit time.Duration) (volume.Copy, error) {
+	// A copy outlives its source.
+	if c, err := s.Get(r.Key); err == nil && c.State == volume.Ready && c.Source == source.Handle {
+		return c, nil
+	}
+	if source.Handle == r.Handle {
+		return volume.Copy{}, fmt.Errorf("%w: %s cannot be its own source", volume.ErrInvalid, r.Handle)
+	}
+	from, release, err := s.holdStill(ctx, source)
+	if err != nil {
+		return volume.Copy{}, fmt.Errorf("source of %s: %w", r.Handle, err)
+	}
+	defer release()
+	if r, err = derive(from.Record, r); err != nil {
+		return volume.Copy{}, err
+	}
+	freeze := volume.Freeze{Limit: cmp.Or(freezeLimit, defaultFreezeLimit), Record: func() (func(), error) { return s.recordFreeze(from) }}
+	return s.build(ctx, from.Pool, r, recipe{volume.Ready, false, func(backend volume.Backend, to volume.Copy) (volume.Record, error) {
+		return copyData(ctx, backend, from, to, freeze)
+	}})
+}
+
+// holdStill keeps a source from changing. Nothing changes a snapshot, so any number
+// of restores can read one at once.
+func (s *Store) holdStill(ctx context.Context, key volume.Key) (volume.Copy, func(), error) {
+	c, release, err := s.Hold(key)
+	if err == nil && c.Kind == volume.KindVolume {
+		release()
+		if release, err = s.locks.lock(ctx, key.Handle); err == nil {
+			if c, err = s.Get(key); err != nil {
+				release()
+			}
+		}
+	}
+	if err != nil {
+		return c, nil, err
+	}
+	if err := checkActive(c); err != nil {
+		release()
+		return c, nil, err
+	}
+	return c, release, nil
+}
+
+// derive completes the record of a copy from that of its source.
+func derive(source, r volume.Record) (volume.Record, error) {
+	if r.Backend != "" && r.Backend != source.Backend {
+		return r, fmt.Errorf("%w: the source has backend %s and not %s; use a class with the same backend", volume.ErrInvalid, source.Backend, r.Backend)
+	}
+	if r.Filesystem != "" && source.Filesystem != "" && r.Filesystem != source.Filesystem {
+		return r, fmt.Errorf("%w: the source holds %s and not %s; use a class with the same fstype, or none", volume.ErrInvalid, source.Filesystem, r.Filesystem)
+	}
+	r.Backend, r.Source = source.Backend, source.Handle
+	r.Filesystem, r.Mode = cmp.Or(r.Filesystem, source.Filesystem), cmp.Or(r.Mode, source.Mode)
+	if r.Kind == volume.KindSnapshot {
+		r.Size, r.Mode, r.Thin, r.Quota = source.Size, source.Mode, source.Thin, source.Quota
+	}
+	return r, nil
+}
+
+func copyData(ctx context.Context, backend volume.Backend, from, to volume.Copy, freeze volume.Freeze) (volume.Record, error) {
+	snapshotter, ok := backend.(volume.Snapshotter)
+	if !ok {
+		return to.Record, fmt.Errorf("%w: backend %s takes no snapshots", volume.ErrUnsupported, backend.Name())
+	}
+	if to.Size < from.Size {
+		return to.Record, fmt.Errorf("%w: the source has %s; ask for at least that", volume.ErrInvalid, formatSize(from.Size))
+	}
+	if _, err := os.Lstat(from.Data()); err != nil {
+		return to.Record, fmt.Errorf("%w: the source has no data: %w", volume.ErrDamaged, err)
+	}
+	instant, err := snapshotter.Snapshot(ctx, from, to, freeze)
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return to.Record, err
+	}
+	to.Created = instant.UTC()
+	return backend.Complete(to)
+}
+
+// freezeNote names a volume that may be frozen, so that it can be thawed before any
+// pool is open.
+type freezeNote struct {
+	volume.Record
+
+	Dir string `json:"dir"`
+}
+
+func (s *Store) frozenDir() string { return filepath.Join(s.options.StateDir, "frozen") }
+
+// recordFreeze does not sync: a freeze does not outlive the kernel.
+func (s *Store) recordFreeze(c volume.Copy) (thawed func(), err error) {
+	note := filepath.Join(s.frozenDir(), c.Key.String())
+	setFreezing := func(freezing bool) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.freezing[c.Key] = true; !freezing {
+			delete(s.freezing, c.Key)
+		}
+	}
+	setFreezing(true)
+	thawed = func() {
+		_ = os.Remove(note)
+		setFreezing(false)
+	}
+	if err = os.MkdirAll(s.frozenDir(), 0o700); err == nil {
+		err = writeJSON(note, freezeNote{c.Record, c.Dir})
+	}
+	if err != nil {
+		thawed()
+		return nil, fmt.Errorf("recording the freeze: %w", err)
+	}
+	return thawed, nil
+}
+
+// Thaw thaws every volume that this or an earlier process may have frozen. A copy
+// that it interrupts fails. It needs no pool to be open.
+func (s *Store) Thaw() error {
+	notes, err := os.ReadDir(s.frozenDir())
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	for _, note := range notes {
+		if failure := s.thaw(note.Name()); failure != nil {
+			err = errors.Join(err, fmt.Errorf("thawing %s: %w", note.Name(), failure))
+		}
+	}
+	return err
+}
+
+func (s *Store) thaw(name string) error {
+	path := filepath.Join(s.frozenDir(), name)
+	// A note that is not whole was not followed by a freeze.
+	if note := new(freezeNote); readVersioned(path, note) == nil {
+		backend, err := s.backend(note.Backend)
+		if thawer, ok := backend.(volume.Thawer); ok {
+			err = thawer.Thaw(volume.Copy{Record: note.Record, Dir: note.Dir})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	key, _, _ := parseDirName(name)
+	s.mu.Lock()
+	freezing := s.freezing[key]
+	s.mu.Unlock()
+	// A copy under way may have yet to freeze; it removes its own note.
+	if freezing {
+		return nil
+	}
+	return os.RemoveAll(path)
+}

@@ -1,0 +1,158 @@
+// Package subvolume is the backend that keeps a volume as a btrfs subvolume. It has
+// the pool's own speed, a quota group holds its size, and its snapshots are instant.
+package subvolume
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"stowage.dev/stowage/mount"
+	"stowage.dev/stowage/volume"
+	"stowage.dev/stowage/volume/internal/tree"
+)
+
+// Backend implements volume.Backend, Grower and Snapshotter.
+type Backend struct{ tree.Base }
+
+// New returns the backend.
+func New() *Backend { return &Backend{} }
+
+// Name returns "subvolume".
+func (*Backend) Name() string { return "subvolume" }
+
+// Ability reports that only btrfs will do.
+func (b *Backend) Ability(disk volume.Disk) (volume.Ability, bool) {
+	return volume.Ability{Name: b.Name(), Enforced: true, InstantSnapshots: true}, disk.Filesystem == mount.Btrfs
+}
+
+// Plan refuses a pool that is not on btrfs.
+func (b *Backend) Plan(disk volume.Disk, r volume.Record) (volume.Record, error) {
+	if err := tree.Check(r); err != nil {
+		return r, err
+	}
+	if _, ok := b.Ability(disk); !ok {
+		return r, fmt.Errorf("%w: backend subvolume needs a pool on btrfs, and this one is on %s; use backend image or directory",
+			volume.ErrUnsupported, disk.Filesystem)
+	}
+	r.Limit = volume.LimitQuota
+	return r, nil
+}
+
+// Allocate makes the subvolume and limits it.
+func (*Backend) Allocate(c volume.Copy) error {
+	if err := mount.CreateSubvolume(c.Data()); err != nil {
+		return err
+	}
+	return limit(c)
+}
+
+// limit sets the quota and commits it. No fsync of a file would.
+func limit(c volume.Copy) error {
+	if err := mount.LimitSubvolume(c.Data(), c.Size); err != nil {
+		return err
+	}
+	return mount.SyncFilesystem(c.Data())
+}
+
+// Complete limits and syncs the subvolume.
+func (*Backend) Complete(c volume.Copy) (volume.Record, error) { return c.Record, limit(c) }
+
+// Grow raises the quota.
+func (*Backend) Grow(_ context.Context, c volume.Copy) error { return limit(c) }
+
+// Erase destroys the subvolume, with any that its tenant made inside it.
+func (*Backend) Erase(c volume.Copy) error {
+	if _, err := os.Lstat(c.Data()); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	err := mount.DestroySubvolume(c.Data())
+	if !errors.Is(err, syscall.ENOTEMPTY) {
+		return err
+	}
+	all, err := subvolumesIn(c.Data())
+	if err != nil {
+		return err
+	}
+	for _, path := range slices.Backward(all) {
+		if err := mount.DestroySubvolume(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// subvolumesIn returns the subvolumes of a tree, each before those inside it.
+func subvolumesIn(root string) ([]string, error) {
+	var all []string
+	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		if stat, ok := info.Sys().(*syscall.Stat_t); ok && stat.Ino == mount.SubvolumeInode {
+			all = append(all, path)
+		}
+		return nil
+	})
+	return all, err
+}
+
+// Snapshot takes a btrfs snapshot, whether or not the volume is in use.
+func (*Backend) Snapshot(_ context.Context, from, to volume.Copy, _ volume.Freeze) (time.Time, error) {
+	if err := refuseNested(from); err != nil {
+		return time.Time{}, err
+	}
+	if err := mount.SnapshotSubvolume(from.Data(), to.Data()); err != nil {
+		return time.Time{}, err
+	}
+	// The tenant may have made one meanwhile.
+	return time.Now(), refuseNested(from)
+}
+
+func refuseNested(c volume.Copy) error {
+	nested, err := mount.HasNestedSubvolume(c.Data())
+	if nested && err == nil {
+		return fmt.Errorf("%w: the volume holds nested subvolumes, which a btrfs snapshot leaves out; replace them with directories", volume.ErrInconsistent)
+	}
+	return err
+}
+
+// Health also reports a quota that has stopped holding.
+func (b *Backend) Health(c volume.Copy, target string) error {
+	if err := b.Base.Health(c, target); err != nil {
+		return err
+	}
+	quota, err := mount.SubvolumeQuota(c.Data())
+	if err == nil && quota.Limit == 0 {
+		return fmt.Errorf("%w: the volume's quota group has no limit, so its size does not hold; grow the claim to set it again", volume.ErrUnsupported)
+	}
+	return err
+}
+
+// Usage asks the quota group, which lags by up to one btrfs commit.
+func (*Backend) Usage(_ context.Context, c volume.Copy, _ string) (volume.Usage, error) {
+	quota, err := mount.SubvolumeQuota(c.Data())
+	if err != nil {
+		return volume.Usage{}, err
+	}
+	return tree.Usage(c, quota.UsedBytes, 0)
+}
+
+// Occupied asks the quota group.
+func (*Backend) Occupied(_ context.Context, c volume.Copy) (int64, error) {
+	quota, err := mount.SubvolumeQuota(c.Data())
+	if c.Source != "" {
+		return quota.UsedBytes - quota.SharedBytes, err
+	}
+	return quota.UsedBytes, err
+}
