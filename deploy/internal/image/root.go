@@ -15,8 +15,8 @@ import (
 	"stowage.dev/stowage/deploy/internal/run"
 )
 
-// BusyboxName is the image that every node of a sandbox has.
-const BusyboxName = "localhost/busybox:dev"
+// Busybox is the image that every node of a sandbox has.
+var Busybox = Image{Name: "localhost/busybox:dev", Fill: func(ctx context.Context, root Root) error { return root.AddBusybox(ctx) }}
 
 // Root is a directory that becomes an image's filesystem.
 type Root string
@@ -31,7 +31,7 @@ func (r Root) AddBusybox(ctx context.Context) error {
 		return err
 	}
 	for applet := range strings.FieldsSeq(applets) {
-		if err := os.Symlink("busybox", r.path("/bin/"+applet)); err != nil && !errors.Is(err, os.ErrExist) {
+		if err := r.AddLink("/bin/"+applet, "busybox"); err != nil && !errors.Is(err, os.ErrExist) {
 			return err
 		}
 	}
@@ -78,6 +78,14 @@ func (r Root) AddText(target, content string) error {
 		return err
 	}
 	return os.WriteFile(r.path(target), []byte(content), 0o644)
+}
+
+// AddLink adds a symbolic link.
+func (r Root) AddLink(link, target string) error {
+	if err := os.MkdirAll(filepath.Dir(r.path(link)), 0o755); err != nil {
+		return err
+	}
+	return os.Symlink(target, r.path(link))
 }
 
 func (r Root) add(ctx context.Context, source, target string) error {

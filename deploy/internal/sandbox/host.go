@@ -45,7 +45,7 @@ func (s *Sandbox) boot(host string, namespaces uintptr, script string, env ...st
 	}
 	defer booted.Close()
 
-	cmd := exec.Command("bash", "-euc", script+idle) //nolint:noctx // A host outlives the call that boots it.
+	cmd := exec.Command("bash", "-euc", script+idle)
 	cmd.Dir, cmd.Env = "/", append(env, nodePath)
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{report}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: namespaces | unix.CLONE_NEWPID | unix.CLONE_NEWNET}

@@ -20,12 +20,11 @@ func (s *Sandbox) packBaseImages(ctx context.Context) error {
 	if err := os.Mkdir(s.file(imageDir), 0o755); err != nil {
 		return err
 	}
-	fill := func(ctx context.Context, root image.Root) error { return root.AddBusybox(ctx) }
-	pause := image.Image{Name: pauseImage, Entrypoint: []string{"sleep", "inf"}, Fill: fill}
+	pause := image.Image{Name: pauseImage, Entrypoint: []string{"sleep", "inf"}, Fill: image.Busybox.Fill}
 	if err := pause.Write(ctx, s.file(imageDir, "pause.tar")); err != nil {
 		return err
 	}
-	return image.Image{Name: image.BusyboxName, Fill: fill}.Write(ctx, s.file(imageDir, "busybox.tar"))
+	return image.Busybox.Write(ctx, s.file(imageDir, "busybox.tar"))
 }
 
 // Load puts the image in an archive on every node, for good. It replaces an
