@@ -72,6 +72,9 @@ func (r *Recorder) Inform(object Object, reason, message string) {
 	r.once(object, corev1.EventTypeNormal, reason, message)
 }
 
+// Forget says that a trouble is over, so that it is told again if it returns.
+func (r *Recorder) Forget(object Object, reason string) { r.sent.Remove(topic{object.GetUID(), reason}) }
+
 type topic struct {
 	object types.UID
 	reason string

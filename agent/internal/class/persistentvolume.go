@@ -1,0 +1,58 @@
+package class
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+)
+
+// Finalizer keeps a PersistentVolume with policy Delete until its data is erased.
+const Finalizer = storagehelpers.PVDeletionProtectionFinalizer
+
+// PersistentVolume returns the object that offers a Volume to the claim in its
+// spec. It is named like the handle.
+func PersistentVolume(v *v1alpha1.Volume, policy corev1.PersistentVolumeReclaimPolicy) *corev1.PersistentVolume {
+	spec := v.Spec.DeepCopy()
+	if v.Status.Size != nil {
+		spec.Size, spec.Filesystem = v.Status.Size.DeepCopy(), v.Status.Filesystem
+	}
+	pv := &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:        spec.Handle,
+			Annotations: map[string]string{storagehelpers.AnnDynamicallyProvisioned: v1alpha1.Driver},
+		},
+		Spec: corev1.PersistentVolumeSpec{
+			Capacity:                      corev1.ResourceList{corev1.ResourceStorage: spec.Size},
+			AccessModes:                   spec.AccessModes,
+			VolumeMode:                    &spec.VolumeMode,
+			StorageClassName:              spec.StorageClass,
+			MountOptions:                  spec.MountOptions,
+			PersistentVolumeReclaimPolicy: policy,
+			NodeAffinity:                  NodeAffinity(spec.Node),
+			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{
+				Driver: v1alpha1.Driver, VolumeHandle: spec.Handle, FSType: spec.Filesystem,
+			}},
+		},
+	}
+	if spec.Claim.Name != "" {
+		pv.Spec.ClaimRef = &corev1.ObjectReference{
+			APIVersion: "v1", Kind: "PersistentVolumeClaim",
+			Namespace: spec.Claim.Namespace, Name: spec.Claim.Name, UID: spec.Claim.UID,
+		}
+	}
+	if policy == corev1.PersistentVolumeReclaimDelete {
+		pv.Finalizers = []string{Finalizer}
+	}
+	return pv
+}
+
+// NodeAffinity ties a PersistentVolume to a node.
+func NodeAffinity(node string) *corev1.VolumeNodeAffinity {
+	return &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+		MatchExpressions: []corev1.NodeSelectorRequirement{{
+			Key: v1alpha1.TopologyKey, Operator: corev1.NodeSelectorOpIn, Values: []string{v1alpha1.TopologyValue(node)},
+		}},
+	}}}}
+}
