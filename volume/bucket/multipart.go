@@ -1,0 +1,101 @@
+package bucket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+)
+
+// maxParts is the most parts that S3 allows one object.
+const maxParts = 10000
+
+var errChanged = errors.New("it changed while it was being copied")
+
+// copyInParts copies an object too large for one call. A failure leaves an
+// unfinished upload, which the next CopyFrom or Empty aborts.
+func (c copier) copyInParts(ctx context.Context, key *string) error {
+	before, err := c.head(ctx, c.from, key)
+	if err != nil {
+		return err
+	}
+	upload, err := c.beginUpload(ctx, key, before)
+	if err != nil {
+		return err
+	}
+	var parts []types.CompletedPart
+	for i, span := range partRanges(aws.ToInt64(before.ContentLength), c.store.partSize) {
+		number := aws.Int32(int32(i + 1))
+		part, err := c.store.bulk.UploadPartCopy(ctx, &s3.UploadPartCopyInput{
+			Bucket: &c.to, Key: key, UploadId: upload, PartNumber: number,
+			CopySource: c.source(key), CopySourceRange: &span,
+		})
+		if err != nil {
+			return err
+		}
+		if part.CopyPartResult == nil {
+			return fmt.Errorf("the server gave no result for part %d", *number)
+		}
+		parts = append(parts, types.CompletedPart{PartNumber: number, ETag: part.CopyPartResult.ETag})
+	}
+	// Parts of two versions would make an object that never existed.
+	after, err := c.head(ctx, c.from, key)
+	if err != nil {
+		return err
+	}
+	if aws.ToString(after.ETag) != aws.ToString(before.ETag) {
+		return errChanged
+	}
+	_, err = c.store.bulk.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
+		Bucket: &c.to, Key: key, UploadId: upload, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
+	})
+	return err
+}
+
+// beginUpload carries over what CopyObject would have copied by itself.
+func (c copier) beginUpload(ctx context.Context, key *string, source *s3.HeadObjectOutput) (*string, error) {
+	input := &s3.CreateMultipartUploadInput{
+		Bucket: &c.to, Key: key,
+		Metadata:           source.Metadata,
+		CacheControl:       source.CacheControl,
+		ContentDisposition: source.ContentDisposition,
+		ContentEncoding:    source.ContentEncoding,
+		ContentLanguage:    source.ContentLanguage,
+		ContentType:        source.ContentType,
+	}
+	if expires, err := http.ParseTime(aws.ToString(source.ExpiresString)); err == nil {
+		input.Expires = &expires
+	}
+	tagging, err := c.store.s3.GetObjectTagging(ctx, &s3.GetObjectTaggingInput{Bucket: &c.from, Key: key})
+	if tolerate(err, "NotImplemented") != nil {
+		return nil, err
+	}
+	if err == nil && len(tagging.TagSet) > 0 {
+		tags := url.Values{}
+		for _, tag := range tagging.TagSet {
+			tags.Set(aws.ToString(tag.Key), aws.ToString(tag.Value))
+		}
+		input.Tagging = aws.String(tags.Encode())
+	}
+	upload, err := c.store.s3.CreateMultipartUpload(ctx, input)
+	if err != nil {
+		return nil, err
+	}
+	return upload.UploadId, nil
+}
+
+// partRanges cuts size bytes into HTTP ranges of partSize, or larger ones if
+// there would be too many.
+func partRanges(size, partSize int64) []string {
+	partSize = max(partSize, (size+maxParts-1)/maxParts)
+	var ranges []string
+	for start := int64(0); start < size; start += partSize {
+		ranges = append(ranges, fmt.Sprintf("bytes=%d-%d", start, min(start+partSize, size)-1))
+	}
+	return ranges
+}
