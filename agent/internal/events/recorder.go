@@ -73,7 +73,9 @@ func (r *Recorder) Inform(object Object, reason, message string) {
 }
 
 // Forget says that a trouble is over, so that it is told again if it returns.
-func (r *Recorder) Forget(object Object, reason string) { r.sent.Remove(topic{object.GetUID(), reason}) }
+func (r *Recorder) Forget(object Object, reason string) {
+	r.sent.Remove(topic{object.GetUID(), reason})
+}
 
 type topic struct {
 	object types.UID

@@ -1,0 +1,113 @@
+package copies
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/node/internal/own"
+	"stowage.dev/stowage/volume"
+)
+
+// progressInterval is how often a transfer's progress is written to its status.
+const progressInterval = time.Second
+
+// produce makes a copy that has never been whole: empty, or from its source. An
+// incoming copy is still not whole after its first pass.
+func (p *volumePass) produce(ctx context.Context) (volume.Copy, error) {
+	spec := p.object.Spec
+	record := own.Record(volume.KindVolume, spec.Role, p.at, spec.Storage)
+	var made volume.Copy
+	var err error
+	switch source := spec.Source; {
+	case source == nil:
+		made, err = p.create(ctx, record)
+	case spec.Role == v1alpha1.Active && source.Kind != v1alpha1.FromPath && source.Node == p.at.Node && source.Pool == p.at.Pool:
+		err = p.do(ctx, "clone", p.subject, func() (err error) {
+			made, err = p.Store.CreateFrom(ctx, volume.Key{Handle: source.Handle, Epoch: source.Epoch}, record, defaultFreezeLimit)
+			return err
+		})
+	default:
+		return p.receive(ctx, record)
+	}
+	return made, p.refuseIfFinal(ctx, p.subject, &p.status.Outcome, refuses(err), err)
+}
+
+// refuseIfFinal turns a final failure into a refusal, once nothing is left on disk.
+func (w *Worker) refuseIfFinal(ctx context.Context, about subject, outcome *v1alpha1.Outcome, final bool, err error) error {
+	if !final {
+		return err
+	}
+	if err := w.Store.Abandon(ctx, about.at.Pool, own.Key(about.at)); err != nil {
+		return err
+	}
+	outcome.Phase = v1alpha1.Refused
+	return err
+}
+
+func (p *volumePass) create(ctx context.Context, record volume.Record) (made volume.Copy, err error) {
+	leave, err := p.creations.enter(ctx, p.at.Pool)
+	if err != nil {
+		return made, err
+	}
+	defer leave()
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	err = p.do(ctx, "create", p.subject, func() (err error) {
+		made, err = p.Store.Create(ctx, p.at.Pool, record)
+		return err
+	})
+	return made, err
+}
+
+// receive runs one pass of a transfer, and finishes the copy if that was the last.
+func (p *volumePass) receive(ctx context.Context, record volume.Record) (volume.Copy, error) {
+	last := p.object.Spec.Role != v1alpha1.Incoming || p.object.Spec.Source.Final
+	if p.status.Phase == v1alpha1.Copied && !last {
+		return volume.Copy{}, nil
+	}
+	into, err := p.Store.Receive(ctx, p.at.Pool, record)
+	p.Pools.Changed(p.at.Pool)
+	if err != nil {
+		return into, p.refuseIfFinal(ctx, p.subject, &p.status.Outcome, refuses(err), err)
+	}
+	if p.status.Phase != v1alpha1.Copied {
+		p.status.Phase = v1alpha1.Filling
+	}
+	p.status.Role = v1alpha1.Role(into.Role)
+	if err := p.do(ctx, "transfer", p.subject, func() error { return p.fill(ctx, into) }); err != nil {
+		return into, p.refuseIfFinal(ctx, p.subject, &p.status.Outcome, refuses(err), err)
+	}
+	if !last {
+		p.status.Phase = v1alpha1.Copied
+		return into, nil
+	}
+	return p.Store.Complete(ctx, into.Key)
+}
+
+// fill reports progress from a goroutine of its own, so that a slow API server
+// does not slow the transfer.
+func (p *volumePass) fill(ctx context.Context, into volume.Copy) error {
+	var latest atomic.Pointer[v1alpha1.Progress]
+	reporting, stop := context.WithCancel(ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		_ = wait.PollUntilContextCancel(reporting, progressInterval, false, func(context.Context) (bool, error) {
+			if progress := latest.Load(); progress != nil {
+				p.status.Progress = progress
+				p.explain(ctx, &p.status.Outcome, p.object.Generation, nil)
+			}
+			// The write uses ctx: one that was cut off could land after the final status.
+			if err := p.report(ctx); err != nil {
+				p.logger(ctx).V(2).Info("Could not report progress", "err", err)
+			}
+			return false, nil
+		})
+	}()
+	defer func() { stop(); <-stopped }()
+	return p.Filler.Fill(ctx, p.object, into, func(progress v1alpha1.Progress) { latest.Store(&progress) })
+}

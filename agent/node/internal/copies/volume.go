@@ -1,0 +1,213 @@
+package copies
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/internal/client"
+	"stowage.dev/stowage/agent/internal/loop"
+	"stowage.dev/stowage/agent/node/internal/own"
+	"stowage.dev/stowage/volume"
+)
+
+// volumePass is one look at one Volume.
+type volumePass struct {
+	*Worker
+	subject
+
+	object *v1alpha1.Volume
+	// status is the one being worked out, and reported the last one written.
+	status, reported v1alpha1.VolumeStatus
+}
+
+func (w *Worker) reconcileVolume(ctx context.Context, name string) error {
+	v, ok := w.Objects.Volumes.Get(name)
+	if !ok || v.Status.Phase == v1alpha1.Erased {
+		return nil
+	}
+	p := &volumePass{
+		Worker: w, subject: subject{v.Spec.Location, v.Spec.Claim},
+		object: v, status: *v.Status.DeepCopy(), reported: v.Status,
+	}
+	err := p.converge(ctx)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	p.status.Progress = nil
+	p.explain(ctx, &p.status.Outcome, v.Generation, err)
+	if err := p.report(ctx); err != nil {
+		return err
+	}
+	switch {
+	case p.status.Phase == v1alpha1.Erased, p.status.Phase == v1alpha1.Refused:
+		return nil
+	case err == nil && v.Spec.Sealed && !p.status.Sealed:
+		return loop.RetryIn(releaseInterval)
+	}
+	return again(err)
+}
+
+func (p *volumePass) converge(ctx context.Context) error {
+	if settled, err := p.dispose(ctx, p.subject, p.object.Spec.Order, &p.status.Outcome); settled {
+		return err
+	} else if err != nil {
+		return p.diagnose(ctx, err)
+	}
+	existed := v1alpha1.IsEstablished(p.object) || p.status.Phase == v1alpha1.Ready
+	found, whole, err := p.find(p.at, existed || p.status.Phase == v1alpha1.Copied)
+	switch {
+	case err != nil:
+		return p.diagnose(ctx, err)
+	case !whole && existed:
+		return p.diagnose(ctx, unfinished(found))
+	case !whole:
+		if found, err = p.produce(ctx); err != nil || found.State != volume.Ready {
+			return err
+		}
+	}
+	return p.maintain(ctx, found)
+}
+
+// maintain looks after a copy whose data is whole.
+func (p *volumePass) maintain(ctx context.Context, c volume.Copy) error {
+	c, err := p.updateRecord(ctx, c)
+	if err != nil {
+		return err
+	}
+	c = p.grow(ctx, c)
+	p.repair(ctx, c)
+
+	size := own.Bytes(c.Size)
+	p.status.Phase, p.status.Role, p.status.Size = v1alpha1.Ready, v1alpha1.Role(c.Role), &size
+	p.status.Filesystem, p.status.Limit = c.Filesystem, string(c.Limit)
+	p.status.Sealed = false
+	if c.Sealed {
+		busy, err := p.Store.InUse(c.Key)
+		if err != nil {
+			return err
+		}
+		p.status.Sealed = !busy
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	_ = p.diagnose(ctx, p.Store.Health(ctx, c.Key))
+	return nil
+}
+
+var roleOrder = []volume.Role{volume.Incoming, volume.Active, volume.Retired}
+
+// updateRecord makes the spec's role, seal and claim durable. A role never goes
+// back, whatever an etcd restored from the past may say.
+func (p *volumePass) updateRecord(ctx context.Context, c volume.Copy) (volume.Copy, error) {
+	spec := p.object.Spec
+	role := roleOrder[max(slices.Index(roleOrder, c.Role), slices.Index(roleOrder, volume.Role(spec.Role)), 0)]
+	// A publish records the live claim, which can be newer than the spec's.
+	newClaim := spec.Claim.Name != "" && p.status.ObservedGeneration != p.object.Generation && c.Claim != own.Claim(spec.Claim)
+	if role == c.Role && spec.Sealed == c.Sealed && !newClaim {
+		return c, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	updated, err := p.Store.Update(ctx, c.Key, func(r *volume.Record) {
+		r.Role, r.Sealed = role, spec.Sealed
+		if newClaim {
+			r.Claim = own.Claim(spec.Claim)
+		}
+	})
+	if err == nil {
+		p.logger(ctx).Info("Updated the record", "role", updated.Role, "sealed", updated.Sealed)
+	}
+	return updated, err
+}
+
+func (p *volumePass) grow(ctx context.Context, c volume.Copy) volume.Copy {
+	var err error
+	size := p.object.Spec.Size.Value()
+	asked := meta.FindStatusCondition(p.status.Conditions, v1alpha1.ConditionGrown)
+	// A crash between growing the image and its filesystem leaves GrowPending too,
+	// so it is taken to mean "at the next mount" only once the store has said so.
+	deferred := asked != nil && asked.Reason == v1alpha1.ReasonGrowPending && size <= c.Size
+	switch {
+	case c.GrowPending && deferred:
+		err = fmt.Errorf("%w: %s", volume.ErrGrowPending, asked.Message)
+	case size > c.Size, c.GrowPending:
+		ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+		defer cancel()
+		err = p.do(ctx, "grow", p.subject, func() error {
+			_, err := p.Store.Grow(ctx, c.Key, max(size, c.Size))
+			return err
+		})
+		if grown, err := p.Store.Get(c.Key); err == nil {
+			c = grown
+		}
+	case asked == nil:
+		return c
+	}
+	if setCondition(&p.status.Conditions, v1alpha1.ConditionGrown, p.object.Generation, err) && err != nil {
+		p.logger(ctx).Error(err, "Cannot grow the volume yet")
+	}
+	return c
+}
+
+func (p *volumePass) repair(ctx context.Context, c volume.Copy) {
+	request := p.object.Spec.Repair
+	if request == "" || (p.status.Repair != nil && p.status.Repair.Request == request) {
+		return
+	}
+	p.status.Repair = &v1alpha1.RepairResult{Request: request}
+	err := p.do(ctx, "repair", p.subject, func() error {
+		output, err := p.Store.Repair(ctx, c.Key)
+		p.status.Repair.Output = tail(output)
+		return err
+	})
+	if err != nil {
+		p.status.Repair.Error = tail(err.Error())
+		p.logger(ctx).Error(err, "Could not repair the volume")
+	}
+}
+
+// diagnose records the copy's health, tells its claim of a change, and returns trouble.
+func (p *volumePass) diagnose(ctx context.Context, trouble error) error {
+	wasUnhealthy := meta.IsStatusConditionFalse(p.status.Conditions, v1alpha1.ConditionHealthy)
+	news := setCondition(&p.status.Conditions, v1alpha1.ConditionHealthy, p.object.Generation, trouble)
+	if ctx.Err() != nil || p.claim.UID == "" {
+		return trouble
+	}
+	claim := &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.claim.Namespace, Name: p.claim.Name, UID: p.claim.UID},
+	}
+	where := fmt.Sprintf("Volume %s on node %s", p.at.Handle, p.at.Node)
+	switch {
+	case trouble != nil:
+		cause := meta.FindStatusCondition(p.status.Conditions, v1alpha1.ConditionHealthy).Message
+		p.Events.Warn(claim, "VolumeUnhealthy", where+" is unhealthy: "+cause)
+	case news && wasUnhealthy:
+		p.Events.Forget(claim, "VolumeUnhealthy")
+		p.Events.Event(claim, corev1.EventTypeNormal, "VolumeHealthy", where+" is healthy again")
+	}
+	return trouble
+}
+
+// report writes the status, if it has changed.
+func (p *volumePass) report(ctx context.Context) error {
+	if equality.Semantic.DeepEqual(p.status, p.reported) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	written, err := client.SetStatus(ctx, p.Objects.Client.Volumes(), p.object, p.status)
+	if err != nil {
+		return err
+	}
+	p.reported = written.Status
+	p.Objects.Volumes.Settle(ctx, written)
+	return nil
+}

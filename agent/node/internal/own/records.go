@@ -1,0 +1,54 @@
+package own
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/volume"
+)
+
+// Key returns the key of the copy at a location.
+func Key(at v1alpha1.Location) volume.Key { return volume.Key{Handle: at.Handle, Epoch: at.Epoch} }
+
+// Claim returns a claim as a record names it.
+func Claim(ref v1alpha1.ClaimReference) volume.ClaimRef {
+	return volume.ClaimRef{Namespace: ref.Namespace, Name: ref.Name, UID: string(ref.UID)}
+}
+
+// Record returns the record that an object asks for.
+func Record(kind volume.Kind, role v1alpha1.Role, at v1alpha1.Location, storage v1alpha1.Storage) volume.Record {
+	return volume.Record{
+		Kind: kind, Key: Key(at), Role: volume.Role(role),
+		Backend: storage.Backend, Size: storage.Size.Value(), Mode: volume.Mode(storage.VolumeMode),
+		Filesystem: storage.Filesystem, Thin: storage.Thin, Quota: volume.Quota(storage.Quota),
+		StorageClass: storage.StorageClass, AccessModes: convert[string](storage.AccessModes),
+		MountOptions: storage.MountOptions, Claim: Claim(storage.Claim),
+	}
+}
+
+// Unclaimed returns all that a record tells about a copy that no object names.
+func Unclaimed(r volume.Record) v1alpha1.UnclaimedCopy {
+	return v1alpha1.UnclaimedCopy{
+		Kind: string(r.Kind), Handle: r.Handle, Epoch: r.Epoch, Role: v1alpha1.Role(r.Role),
+		Source: r.Source, Whole: r.State == volume.Ready, Used: r.Used,
+		Storage: v1alpha1.Storage{
+			Backend: r.Backend, Size: Bytes(r.Size), VolumeMode: corev1.PersistentVolumeMode(r.Mode),
+			Filesystem: r.Filesystem, Thin: r.Thin, Quota: string(r.Quota), StorageClass: r.StorageClass,
+			AccessModes: convert[corev1.PersistentVolumeAccessMode](r.AccessModes), MountOptions: r.MountOptions,
+			Claim: v1alpha1.ClaimReference{Namespace: r.Claim.Namespace, Name: r.Claim.Name, UID: types.UID(r.Claim.UID)},
+		},
+	}
+}
+
+// Bytes returns a size as a quantity.
+func Bytes(size int64) resource.Quantity { return *resource.NewQuantity(size, resource.BinarySI) }
+
+func convert[To, From ~string](values []From) []To {
+	var converted []To
+	for _, value := range values {
+		converted = append(converted, To(value))
+	}
+	return converted
+}

@@ -1,0 +1,185 @@
+// Package pools opens a node's pools as its configuration says, and keeps their
+// Pool objects true.
+package pools
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/internal/loop"
+	"stowage.dev/stowage/agent/node/internal/config"
+	"stowage.dev/stowage/agent/node/internal/own"
+	"stowage.dev/stowage/volume"
+	"stowage.dev/stowage/volume/pool"
+)
+
+const (
+	// probeInterval is how soon a disk that comes or goes is noticed.
+	probeInterval = 3 * time.Second
+	// gather lets a burst of changes share one write of the Pool.
+	gather = 200 * time.Millisecond
+	// openWait bounds how long a hung disk can hold up the start of the others.
+	openWait = 5 * time.Second
+)
+
+// Options configure a Keeper.
+type Options struct {
+	// File is the configuration, and Initial what it held at start.
+	File    string
+	Initial []config.Pool
+	// HostRoot is where the host's root directory is mounted.
+	HostRoot string
+	Store    *pool.Store
+	Objects  *own.Objects
+	Endpoint *v1alpha1.Endpoint
+}
+
+// Keeper looks after the pools of one node.
+type Keeper struct {
+	options Options
+	loop    *loop.Loop
+
+	mu         sync.Mutex
+	configured []config.Pool
+	seen       map[string]pool.Info
+	complaint  string
+}
+
+// New returns a keeper with no pool open.
+func New(options Options) *Keeper {
+	k := &Keeper{options: options, configured: options.Initial, seen: map[string]pool.Info{}}
+	k.loop = loop.New("pool", 0, k.reconcile)
+	return k
+}
+
+// Open reads each pool once. The caches must be filled, since they tell which
+// pools have been initialised before.
+func (k *Keeper) Open(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, openWait)
+	defer cancel()
+	var opening sync.WaitGroup
+	for _, wanted := range k.options.Initial {
+		opening.Go(func() { k.open(context.WithoutCancel(ctx), wanted) })
+	}
+	go func() { opening.Wait(); cancel() }()
+	<-ctx.Done()
+}
+
+// Run works until ctx ends.
+func (k *Keeper) Run(ctx context.Context) {
+	objects := k.options.Objects
+	objects.Pools.OnChange(ctx, func(p *v1alpha1.Pool) { k.Changed(p.Spec.Name) })
+	go wait.UntilWithContext(ctx, k.probe, probeInterval)
+	k.loop.Run(ctx)
+}
+
+// Changed says that a pool's contents may differ from what its Pool shows.
+func (k *Keeper) Changed(name string) { k.loop.AddAfter(name, gather) }
+
+// Infos returns the pools as they were last seen.
+func (k *Keeper) Infos() []pool.Info {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.Collect(maps.Values(k.seen))
+}
+
+// Check returns nil if the pool that a location names is there.
+func (k *Keeper) Check(at v1alpha1.Location) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	switch info, known := k.seen[at.Pool]; {
+	case !known:
+		return fmt.Errorf("%w: node %s has no pool %q; add it to the chart's pools", volume.ErrOffline, at.Node, at.Pool)
+	case info.Err != nil:
+		return info.Err
+	case info.ID != at.PoolID:
+		return fmt.Errorf("%w: pool %q on node %s is now %s, and this copy is in %s; put that disk back, or run 'stowage forget'",
+			volume.ErrOffline, at.Pool, at.Node, info.ID, at.PoolID)
+	}
+	return nil
+}
+
+// probe rereads the configuration and looks at every pool. A bad file leaves the
+// last good one in force.
+func (k *Keeper) probe(ctx context.Context) {
+	pools, err := config.Load(k.options.File, k.options.Objects.Node)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if err == nil {
+		k.configured, k.complaint = pools, ""
+	} else if k.complaint != err.Error() {
+		k.complaint = err.Error()
+		klog.FromContext(ctx).Error(err, "Keeping the pools as they were")
+	}
+	for _, wanted := range k.configured {
+		k.loop.Add(wanted.Name)
+	}
+	for name := range k.seen {
+		k.loop.Add(name)
+	}
+}
+
+func (k *Keeper) wanted(name string) (config.Pool, bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, wanted := range k.configured {
+		if wanted.Name == name {
+			return wanted, true
+		}
+	}
+	return config.Pool{}, false
+}
+
+func (k *Keeper) open(ctx context.Context, wanted config.Pool) pool.Info {
+	// The host's symbolic links must be followed from the host's root.
+	path, err := securejoin.SecureJoin(k.options.HostRoot, wanted.Path)
+	info := pool.Info{Name: wanted.Name, Err: fmt.Errorf("%w: %w", volume.ErrOffline, err)}
+	if err == nil {
+		info = k.options.Store.Open(ctx, pool.Config{
+			Name: wanted.Name, Path: path, Create: wanted.Create, Reserve: wanted.Reserve, KnownID: k.knownID(wanted.Name),
+		})
+	}
+
+	k.mu.Lock()
+	before, known := k.seen[wanted.Name]
+	k.seen[wanted.Name] = info
+	k.mu.Unlock()
+	if !known || (before.Err == nil) != (info.Err == nil) {
+		log := klog.FromContext(ctx).WithValues("pool", wanted.Name, "path", wanted.Path)
+		if info.Err != nil {
+			log.Error(info.Err, "The pool is offline")
+		} else {
+			log.Info("The pool is online", "id", info.ID, "filesystem", info.Filesystem)
+		}
+	}
+	return info
+}
+
+// knownID returns the ID that the cluster remembers for a pool. While there is
+// one, an empty directory is a missing disk and not a new pool.
+func (k *Keeper) knownID(name string) string {
+	objects := k.options.Objects
+	if object, ok := objects.Pools.Get(v1alpha1.PoolName(objects.Node, name)); ok && object.Status.ID != "" {
+		return object.Status.ID
+	}
+	if named := objects.In(name); len(named) > 0 {
+		return named[0].PoolID
+	}
+	return ""
+}
+
+func (k *Keeper) close(name string) {
+	k.options.Store.Drop(name)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	delete(k.seen, name)
+}

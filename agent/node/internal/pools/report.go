@@ -1,0 +1,127 @@
+package pools
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/internal/client"
+	"stowage.dev/stowage/agent/node/internal/own"
+	"stowage.dev/stowage/volume"
+	"stowage.dev/stowage/volume/pool"
+)
+
+const (
+	mebibyte = 1 << 20
+	// drift is the share of a filesystem, as a divisor, by which the host's own
+	// writes must move the available space before the Pool is written again.
+	drift = 100
+)
+
+func (k *Keeper) reconcile(ctx context.Context, name string) error {
+	objects := k.options.Objects
+	object, exists := objects.Pools.Get(v1alpha1.PoolName(objects.Node, name))
+	wanted, configured := k.wanted(name)
+	if !configured {
+		k.close(name)
+		if !exists {
+			return nil
+		}
+		return k.withdraw(ctx, object)
+	}
+
+	info := k.open(ctx, wanted)
+	if !exists {
+		var err error
+		object, err = objects.Client.Pools().Create(ctx, &v1alpha1.Pool{
+			ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PoolName(objects.Node, name)},
+			Spec:       v1alpha1.PoolSpec{Node: objects.Node, Name: name},
+		}, metav1.CreateOptions{})
+		if err != nil {
+			return fmt.Errorf("create the Pool: %w", err)
+		}
+	}
+	status := describe(info, object.Status)
+	status.Path, status.Endpoint = wanted.Path, k.options.Endpoint
+	if status.Online {
+		status.Unclaimed = unclaimed(name, k.options.Store.Copies(), objects.In(name))
+	}
+	return k.write(ctx, object, status)
+}
+
+// withdraw handles a Pool that has left the configuration. It stays, offline,
+// for as long as it holds anything.
+func (k *Keeper) withdraw(ctx context.Context, object *v1alpha1.Pool) error {
+	objects := k.options.Objects
+	if object.Status.Allocated.IsZero() && len(objects.In(object.Spec.Name)) == 0 {
+		return objects.Client.Pools().Delete(ctx, object.Name, client.Unchanged(object))
+	}
+	gone := fmt.Errorf("%w: it holds volumes but is no longer in the chart's pools; add it again, or run 'stowage forget'",
+		volume.ErrOffline)
+	return k.write(ctx, object, describe(pool.Info{Err: gone}, object.Status))
+}
+
+func (k *Keeper) write(ctx context.Context, object *v1alpha1.Pool, status v1alpha1.PoolStatus) error {
+	if !worthWriting(object.Status, status) {
+		return nil
+	}
+	written, err := client.SetStatus(ctx, k.options.Objects.Client.Pools(), object, status)
+	if err == nil {
+		k.options.Objects.Pools.Settle(ctx, written)
+	}
+	return err
+}
+
+// describe returns the status of a pool. An offline one keeps what was last seen.
+func describe(info pool.Info, last v1alpha1.PoolStatus) v1alpha1.PoolStatus {
+	if info.Err != nil {
+		last.Online, last.Message, last.Available = false, info.Err.Error(), own.Bytes(0)
+		return last
+	}
+	status := v1alpha1.PoolStatus{
+		ID: info.ID, Online: true, Message: info.Warning, Filesystem: info.Filesystem, Account: info.Account,
+		Capacity:  own.Bytes(info.Capacity / mebibyte * mebibyte),
+		Reserve:   own.Bytes(info.Reserve / mebibyte * mebibyte),
+		Allocated: own.Bytes(info.Allocated),
+		Available: own.Bytes(info.Available / mebibyte * mebibyte),
+	}
+	for _, ability := range info.Backends {
+		status.Backends = append(status.Backends, v1alpha1.PoolBackend{
+			Name: ability.Name, Enforced: ability.Enforced, InstantSnapshots: ability.InstantSnapshots,
+		})
+	}
+	return status
+}
+
+// worthWriting is false if nothing but a small drift in free space tells the two
+// apart, so that an idle node writes nothing.
+func worthWriting(last, next v1alpha1.PoolStatus) bool {
+	moved := next.Available.Value() - last.Available.Value()
+	if max(moved, -moved) <= next.Capacity.Value()/drift && next.Available.IsZero() == last.Available.IsZero() {
+		next.Available = last.Available
+	}
+	return !equality.Semantic.DeepEqual(last, next)
+}
+
+// unclaimed returns the copies in a pool that no object names, volumes first.
+func unclaimed(pool string, copies []volume.Copy, named []v1alpha1.Location) []v1alpha1.UnclaimedCopy {
+	known := make(map[volume.Key]bool, len(named))
+	for _, at := range named {
+		known[own.Key(at)] = true
+	}
+	var strays []v1alpha1.UnclaimedCopy
+	for _, c := range copies {
+		if c.Pool == pool && !known[c.Key] {
+			strays = append(strays, own.Unclaimed(c.Record))
+		}
+	}
+	slices.SortFunc(strays, func(a, b v1alpha1.UnclaimedCopy) int {
+		return cmp.Or(cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Handle, b.Handle), cmp.Compare(a.Epoch, b.Epoch))
+	})
+	return strays[:min(len(strays), v1alpha1.MaxUnclaimed)]
+}
