@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/utils/lru"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/internal/client"
@@ -40,7 +41,11 @@ type State struct {
 	// PoolsOn returns the Pools of a node.
 	PoolsOn func(node string) []*v1alpha1.Pool
 
-	replicas *watch.Cache[*corev1.Pod]
+	replicas         *watch.Cache[*corev1.Pod]
+	holders          func(handle string) []*v1alpha1.Pool
+	volumesReading   func(handle string) []*v1alpha1.Volume
+	snapshotsReading func(handle string) []*v1alpha1.Snapshot
+	asked            *lru.Cache
 }
 
 // New prepares the caches. They are empty until Start.
@@ -67,6 +72,10 @@ func New(set *client.Set, recorder *events.Recorder, namespace, identity string)
 		}
 		return nil
 	})
+	s.holders = s.Pools.Index("unclaimed", unclaimedHandles)
+	s.volumesReading = s.Volumes.Index("reading", volumeSource)
+	s.snapshotsReading = s.Snapshots.Index("reading", snapshotSource)
+	s.asked = lru.New(remembered)
 	return s
 }
 

@@ -1,0 +1,97 @@
+// Package controller is controller mode. It decides and records, and never
+// touches a disk. Every replica provisions; one, the leader, runs the other loops.
+package controller
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+
+	"stowage.dev/stowage/agent/controller/internal/capacity"
+	"stowage.dev/stowage/agent/controller/internal/cluster"
+	"stowage.dev/stowage/agent/controller/internal/provision"
+	"stowage.dev/stowage/agent/controller/internal/reclaim"
+	"stowage.dev/stowage/agent/controller/internal/resize"
+	"stowage.dev/stowage/agent/controller/internal/snapshot"
+	"stowage.dev/stowage/agent/controller/internal/snapshotapi"
+	"stowage.dev/stowage/agent/internal/client"
+	"stowage.dev/stowage/agent/internal/events"
+	"stowage.dev/stowage/agent/internal/metrics"
+)
+
+// Options are the settings of controller mode.
+type Options struct {
+	// Config reaches the API server.
+	Config *rest.Config
+	// Namespace is Stowage's own, and Identity the name of this replica's pod.
+	Namespace, Identity string
+	// HTTPAddress serves the probes and metrics.
+	HTTPAddress string
+	// SnapshotClass, if set, is created when the snapshot CRDs appear.
+	SnapshotClass string
+	Buckets       BucketOptions
+}
+
+// Run is one replica. It returns when ctx ends or a part of it fails.
+func Run(ctx context.Context, options Options) error {
+	if options.Identity == "" {
+		return errors.New("controller mode needs --identity")
+	}
+	set, err := client.New(options.Config)
+	if err != nil {
+		return err
+	}
+	recorder, err := events.Start(ctx, set.Kube, corev1.EventSource{Component: "stowage-controller"},
+		snapshotv1.AddToScheme, registerBucketKinds)
+	if err != nil {
+		return err
+	}
+	state := cluster.New(set, recorder, options.Namespace, options.Identity)
+
+	var filled atomic.Bool
+	ready := func() error {
+		if !filled.Load() {
+			return errors.New("waiting to list the cluster's objects")
+		}
+		return nil
+	}
+	return together(ctx,
+		func(ctx context.Context) error { return metrics.Serve(ctx, options.HTTPAddress, ready) },
+		func(ctx context.Context) error {
+			if err := state.Start(ctx); err != nil {
+				return err
+			}
+			filled.Store(true)
+			return runLoops(ctx, state, options)
+		})
+}
+
+func runLoops(ctx context.Context, state *cluster.State, options Options) error {
+	snapshots, err := snapshotapi.New(state.Client)
+	if err != nil {
+		return err
+	}
+	var bucketsEverywhere, bucketsLeading task
+	if options.Buckets.Enabled {
+		if bucketsEverywhere, bucketsLeading, err = startBuckets(ctx, state, options.Buckets); err != nil {
+			return err
+		}
+	}
+	leading := func(ctx context.Context) error {
+		return together(ctx,
+			func(ctx context.Context) error { return reclaim.Run(ctx, state) },
+			func(ctx context.Context) error { return capacity.Run(ctx, state) },
+			func(ctx context.Context) error { return resize.Run(ctx, state) },
+			func(ctx context.Context) error { return snapshot.Run(ctx, state, snapshots, options.SnapshotClass) },
+			func(ctx context.Context) error { return runMoves(ctx, state) },
+			bucketsLeading)
+	}
+	return together(ctx,
+		func(ctx context.Context) error { return provision.Run(ctx, state, snapshots) },
+		func(ctx context.Context) error { return campaign(ctx, options, leading) },
+		bucketsEverywhere)
+}

@@ -1,0 +1,76 @@
+package cluster
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/utils/ptr"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+)
+
+// Offer returns the size of the largest volume that a pool takes now.
+func Offer(pool *v1alpha1.Pool, now time.Time) int64 {
+	available := pool.Status.Available.Value()
+	if shun := pool.Spec.Shun; shun != nil && now.Before(shun.Until.Time) && available < shun.NeededBytes {
+		return max(0, min(available, shun.Bytes-1))
+	}
+	return available
+}
+
+// WaitsForConsumer reports whether the scheduler chooses the node for a class's claims.
+func WaitsForConsumer(class *storagev1.StorageClass) bool {
+	return ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
+}
+
+// IsReady reports whether a node's kubelet says that it is ready.
+func IsReady(node *corev1.Node) bool {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			return condition.Status == corev1.ConditionTrue
+		}
+	}
+	return false
+}
+
+// Unclaimed returns the pool that reports a copy with a handle which no object names.
+func (s *State) Unclaimed(handle string) (*v1alpha1.Pool, bool) {
+	holders := s.holders(handle)
+	if len(holders) == 0 {
+		return nil, false
+	}
+	return holders[0], true
+}
+
+func unclaimedHandles(pool *v1alpha1.Pool) []string {
+	handles := make([]string, len(pool.Status.Unclaimed))
+	for i, stray := range pool.Status.Unclaimed {
+		handles[i] = stray.Handle
+	}
+	return handles
+}
+
+// Readers returns the Volumes and Snapshots that are still to be filled from
+// the copy with a handle, which must not be erased under them.
+func (s *State) Readers(handle string) (volumes []*v1alpha1.Volume, snapshots []*v1alpha1.Snapshot) {
+	return s.volumesReading(handle), s.snapshotsReading(handle)
+}
+
+func unfinished(order *v1alpha1.Order, phase v1alpha1.Phase) bool {
+	return order == nil && (phase == "" || phase == v1alpha1.Pending || phase == v1alpha1.Filling)
+}
+
+func volumeSource(v *v1alpha1.Volume) []string {
+	if v.Spec.Source == nil || v.Spec.Role != v1alpha1.Active || !unfinished(v.Spec.Order, v.Status.Phase) {
+		return nil
+	}
+	return []string{v.Spec.Source.Handle}
+}
+
+func snapshotSource(s *v1alpha1.Snapshot) []string {
+	if !unfinished(s.Spec.Order, s.Status.Phase) {
+		return nil
+	}
+	return []string{s.Spec.Source}
+}

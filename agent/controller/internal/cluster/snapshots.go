@@ -1,0 +1,36 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+)
+
+// SnapshotOf returns a request for a snapshot of a ready Volume, in its pool.
+func SnapshotOf(v *v1alpha1.Volume, handle string) *v1alpha1.Snapshot {
+	spec := v1alpha1.SnapshotSpec{Location: v.Spec.Location, Storage: Actual(v), Source: v.Spec.Handle}
+	spec.Handle, spec.Epoch = handle, 0
+	return &v1alpha1.Snapshot{ObjectMeta: metav1.ObjectMeta{Name: handle}, Spec: spec}
+}
+
+// Actual returns a Volume's storage with the size and filesystem that its node chose.
+func Actual(v *v1alpha1.Volume) v1alpha1.Storage {
+	storage := *v.Spec.Storage.DeepCopy()
+	if v.Status.Size != nil {
+		storage.Size, storage.Filesystem = *v.Status.Size, v.Status.Filesystem
+	}
+	return storage
+}
+
+// CreateSnapshot records a Snapshot.
+func (s *State) CreateSnapshot(ctx context.Context, snapshot *v1alpha1.Snapshot) error {
+	created, err := s.Client.Snapshots().Create(ctx, snapshot, metav1.CreateOptions{})
+	if err != nil {
+		return fmt.Errorf("create Snapshot %s: %w", snapshot.Name, err)
+	}
+	s.Snapshots.Settle(ctx, created)
+	return nil
+}

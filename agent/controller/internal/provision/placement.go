@@ -1,0 +1,189 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/controller/internal/cluster"
+)
+
+const (
+	// refusalShun covers the moment until a Pool shows what its node has just found.
+	refusalShun = 10 * time.Second
+	// groupShun gives the scheduler time to try every other node.
+	groupShun = time.Minute
+)
+
+// misfit is why a node cannot have some claims.
+type misfit struct {
+	cause error
+	// pool, if set, looks to the scheduler as if it had room. It is to stop offering
+	// volumes of size, until it has needed available or lasts has gone by.
+	pool         *v1alpha1.Pool
+	size, needed int64
+	lasts        time.Duration
+}
+
+func (m *misfit) Error() string { return m.cause.Error() }
+
+// covering makes a shun outlast the return of the space that members now hold.
+func (m *misfit) covering(members []*request) {
+	if m.pool == nil {
+		return
+	}
+	for _, member := range members {
+		if member.volume != nil && member.parameters.Pool == m.pool.Spec.Name {
+			m.needed += member.size()
+		}
+	}
+}
+
+// fit returns nil if a node's pools, as they were last reported, take all the requests.
+func (p *provisioner) fit(node string, requests []*request) *misfit {
+	return fit(node, p.PoolsOn(node), requests, time.Now())
+}
+
+func fit(node string, pools []*v1alpha1.Pool, requests []*request, now time.Time) *misfit {
+	// Pools on one filesystem share their space.
+	totals, largest := map[string]int64{}, map[string]*misfit{}
+	for _, r := range requests {
+		at := slices.IndexFunc(pools, func(pool *v1alpha1.Pool) bool { return pool.Spec.Name == r.parameters.Pool })
+		if at < 0 {
+			return &misfit{cause: fmt.Errorf("node %s has no pool %q", node, r.parameters.Pool)}
+		}
+		pool, account := pools[at], pools[at].Status.Account
+		if err := r.parameters.Suits(pool); err != nil {
+			return &misfit{cause: fmt.Errorf("node %s: %w", node, err)}
+		}
+		if largest[account] == nil || r.size() > largest[account].size {
+			largest[account] = &misfit{pool: pool, size: r.size(), lasts: groupShun}
+		}
+		totals[account] += r.size()
+	}
+	for account, why := range largest {
+		why.needed = totals[account]
+		if why.size > cluster.Offer(why.pool, now) || why.needed > why.pool.Status.Available.Value() {
+			why.cause = fmt.Errorf("node %s has no room for %s in pool %q",
+				node, resource.NewQuantity(why.needed, resource.BinarySI), why.pool.Spec.Name)
+			return why
+		}
+	}
+	return nil
+}
+
+// shun keeps the scheduler from sending the pod straight back. A pool that is
+// plainly too small needs no help with that.
+func (p *provisioner) shun(ctx context.Context, why *misfit) error {
+	if why.pool == nil {
+		return nil
+	}
+	pool, now := why.pool.DeepCopy(), time.Now()
+	last := pool.Spec.Shun
+	covered := last != nil && now.Before(last.Until.Time) && last.Bytes <= why.size && last.NeededBytes >= why.needed
+	if covered || (why.needed == why.size && why.size > cluster.Offer(pool, now)) {
+		return nil
+	}
+	pool.Spec.Shun = &v1alpha1.Shun{Bytes: why.size, NeededBytes: why.needed, Until: metav1.NewTime(now.Add(why.lasts))}
+	written, err := p.Client.Pools().Update(ctx, pool, metav1.UpdateOptions{})
+	if err != nil {
+		return fmt.Errorf("steer the scheduler away from Pool %s: %w", pool.Name, err)
+	}
+	p.Pools.Settle(ctx, written)
+	return nil
+}
+
+// anyRoom returns why no node can have a claim. The scheduler would only say
+// that there is not enough free storage, and say it of the pod.
+func (p *provisioner) anyRoom(r *request) error {
+	pools := p.poolsNamed(r.parameters.Pool)
+	if len(pools) == 0 {
+		return fmt.Errorf("no node has a pool %q; name another in StorageClass %s, or add it to the chart's pools",
+			r.parameters.Pool, r.class.Name)
+	}
+	var unsuited *v1alpha1.Pool
+	suited := false
+	for _, pool := range pools {
+		if r.parameters.Suits(pool) != nil {
+			if unsuited == nil || pool.Name < unsuited.Name {
+				unsuited = pool
+			}
+			continue
+		}
+		if suited = true; pool.Status.Available.Value() >= r.size() {
+			return nil
+		}
+	}
+	if !suited {
+		return fmt.Errorf("no node can serve StorageClass %s; on %s, %w", r.class.Name, unsuited.Spec.Node, r.parameters.Suits(unsuited))
+	}
+	return fmt.Errorf("no node has room for %s in pool %q; free some space, or ask for less", &r.storage.Size, r.parameters.Pool)
+}
+
+// choose picks the node for a claim that the scheduler does not place: that of
+// the pod's other claims, else that of its source, else the one with most room.
+func (p *provisioner) choose(g group, origin *origin) (string, error) {
+	r, unplaced := g.members[0], g.unplaced()
+	if node := cmp.Or(g.leader().node(), g.anchor); node != "" {
+		if why := p.fit(node, unplaced); why != nil {
+			return "", fmt.Errorf("the pod's other claims are on node %s, but %w", node, why)
+		}
+		if !p.allowed(node, unplaced) {
+			return "", fmt.Errorf("the pod's other claims are on node %s, which is not ready, is cordoned, "+
+				"or is outside the class's allowedTopologies", node)
+		}
+		return node, nil
+	}
+
+	best, most := "", int64(0)
+	for _, pool := range p.poolsNamed(r.parameters.Pool) {
+		node, room := pool.Spec.Node, p.room(pool)
+		if origin != nil && origin.at.Node == node {
+			room = math.MaxInt64
+		}
+		if (best == "" || room > most) && p.allowed(node, unplaced) && p.fit(node, unplaced) == nil {
+			best, most = node, room
+		}
+	}
+	if best != "" {
+		return best, nil
+	}
+	return "", cmp.Or(p.anyRoom(r), errors.New("no node that is ready, not cordoned and within the class's allowedTopologies "+
+		"has room for this claim and the others of its pod"))
+}
+
+// room is a pool's available space, less what has been asked of it since it reported.
+func (p *provisioner) room(pool *v1alpha1.Pool) int64 {
+	room := pool.Status.Available.Value()
+	for _, v := range p.unanswered(pool.Name) {
+		room -= v.Spec.Size.Value()
+	}
+	return room
+}
+
+func (p *provisioner) allowed(name string, requests []*request) bool {
+	node, ok := p.Nodes.Get(name)
+	if !ok || node.Spec.Unschedulable || !cluster.IsReady(node) {
+		return false
+	}
+	return !slices.ContainsFunc(requests, func(r *request) bool { return !within(r.class.AllowedTopologies, node.Labels) })
+}
+
+// within reports whether labels meet any of the terms. No terms allow all.
+func within(terms []corev1.TopologySelectorTerm, labels map[string]string) bool {
+	return len(terms) == 0 || slices.ContainsFunc(terms, func(term corev1.TopologySelectorTerm) bool {
+		return !slices.ContainsFunc(term.MatchLabelExpressions, func(need corev1.TopologySelectorLabelRequirement) bool {
+			value, set := labels[need.Key]
+			return !set || !slices.Contains(need.Values, value)
+		})
+	})
+}

@@ -1,0 +1,159 @@
+// Package reclaim ends the life of volumes and snapshots. It gives the orders to
+// erase and abandon, each after rereading the live objects that justify it, and
+// removes the objects once a node has carried the order out.
+package reclaim
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/controller/internal/cluster"
+	"stowage.dev/stowage/agent/internal/client"
+	"stowage.dev/stowage/agent/internal/loop"
+)
+
+const workers = 16
+
+type reclaimer struct{ *cluster.State }
+
+// Run works until ctx ends. Its keys are handles, of volumes and snapshots alike.
+func Run(ctx context.Context, state *cluster.State) error {
+	handles := loop.New("reclaim", workers, reclaimer{state}.reconcile)
+	state.PersistentVolumes.OnChange(ctx, func(pv *corev1.PersistentVolume) {
+		if handle := cluster.Handle(pv); handle != "" {
+			handles.Add(handle)
+		}
+	})
+	state.Volumes.OnChange(ctx, func(v *v1alpha1.Volume) {
+		handles.Add(v.Spec.Handle)
+		if v.Spec.Source != nil {
+			handles.Add(v.Spec.Source.Handle)
+		}
+	})
+	state.Snapshots.OnChange(ctx, func(s *v1alpha1.Snapshot) {
+		handles.Add(s.Spec.Handle)
+		handles.Add(s.Spec.Source)
+	})
+	state.Claims.OnTransition(ctx, func(before, _ *corev1.PersistentVolumeClaim) {
+		if before != nil && before.Spec.VolumeName == "" {
+			handles.Add("pvc-" + string(before.UID))
+			handles.Add("clone-" + string(before.UID))
+		}
+	})
+	handles.Run(ctx)
+	return nil
+}
+
+func (r reclaimer) reconcile(ctx context.Context, handle string) error {
+	if snapshot, ok := r.Snapshots.Get(handle); ok {
+		return r.tendSnapshot(ctx, snapshot)
+	}
+	volumes, pvs := r.VolumesOf(handle), r.PersistentVolumesOf(handle)
+	var waiting error
+	switch {
+	case len(pvs) == 0:
+		waiting = r.abandonOrphans(ctx, volumes)
+	case slices.ContainsFunc(pvs, func(pv *corev1.PersistentVolume) bool { return !released(pv) }):
+		waiting = r.keep(ctx, pvs, volumes)
+	default:
+		waiting = r.erase(ctx, handle, pvs, volumes)
+	}
+	for _, v := range volumes {
+		if v.Status.Phase == v1alpha1.Erased {
+			if err := r.Client.Volumes().Delete(ctx, v.Name, client.Unchanged(v)); err != nil && !apierrors.IsNotFound(err) {
+				return fmt.Errorf("delete Volume %s: %w", v.Name, err)
+			}
+		}
+	}
+	return waiting
+}
+
+// liveClaim rereads a claim. It returns nil if the claim is gone, even if
+// another has taken its name.
+func (r reclaimer) liveClaim(ctx context.Context, ref v1alpha1.ClaimReference) (*corev1.PersistentVolumeClaim, error) {
+	claim, err := r.Client.Kube.CoreV1().PersistentVolumeClaims(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err), err == nil && claim.UID != ref.UID:
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("read claim %s/%s: %w", ref.Namespace, ref.Name, err)
+	}
+	return claim, nil
+}
+
+// unwanted reports whether a claim no longer waits for the volume with a handle.
+// The cache can only spare the call; it never decides.
+func (r reclaimer) unwanted(ctx context.Context, ref v1alpha1.ClaimReference, handle string) (bool, error) {
+	wants := func(claim *corev1.PersistentVolumeClaim) bool {
+		return claim != nil && claim.UID == ref.UID &&
+			((claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil) || (handle != "" && claim.Spec.VolumeName == handle))
+	}
+	if cached, _ := r.Claims.Get(ref.Namespace + "/" + ref.Name); wants(cached) {
+		return false, nil
+	}
+	claim, err := r.liveClaim(ctx, ref)
+	return err == nil && !wants(claim), err
+}
+
+// abandonOrphans clears what was made for a claim that went away before it had
+// a PersistentVolume.
+func (r reclaimer) abandonOrphans(ctx context.Context, volumes []*v1alpha1.Volume) error {
+	for _, v := range volumes {
+		if refusedToAbandon(v) {
+			return r.establish(ctx, v, v.Spec.Claim)
+		}
+		if !provisional(v) {
+			continue
+		}
+		if unwanted, err := r.unwanted(ctx, v.Spec.Claim, v.Spec.Handle); !unwanted {
+			return err
+		}
+		if offered, err := r.HasPersistentVolume(ctx, v.Spec.Handle); offered || err != nil {
+			return err
+		}
+		return r.OrderVolume(ctx, v, v1alpha1.Abandon, "its claim no longer wants it")
+	}
+	return nil
+}
+
+// provisional reports whether the provisioner made a Volume that has never had a
+// PersistentVolume.
+func provisional(v *v1alpha1.Volume) bool {
+	return !v1alpha1.IsEstablished(v) && v.Spec.Order == nil && v.Spec.Epoch == 0 && v.Spec.Role == v1alpha1.Active &&
+		v.Spec.Claim.UID != "" && (v.Spec.Source == nil || v.Spec.Source.Kind != v1alpha1.FromPath)
+}
+
+// refusedToAbandon is true when the node knows better, as after an etcd restore.
+func refusedToAbandon(v *v1alpha1.Volume) bool {
+	return v.Spec.Order != nil && v.Spec.Order.Action == v1alpha1.Abandon && v.Status.Reason == v1alpha1.ReasonUsed
+}
+
+func (r reclaimer) establish(ctx context.Context, v *v1alpha1.Volume, claim v1alpha1.ClaimReference) error {
+	return r.ChangeVolume(ctx, v, func(v *v1alpha1.Volume) {
+		v1alpha1.Establish(v)
+		v.Spec.Claim, v.Spec.Order = claim, nil
+	})
+}
+
+// tendSnapshot removes an erased Snapshot, and erases one that has served its clone.
+func (r reclaimer) tendSnapshot(ctx context.Context, s *v1alpha1.Snapshot) error {
+	if s.Status.Phase == v1alpha1.Erased {
+		if err := r.Client.Snapshots().Delete(ctx, s.Name, client.Unchanged(s)); !apierrors.IsNotFound(err) {
+			return err
+		}
+		return nil
+	}
+	if s.Spec.CloneFor == nil || s.Spec.Order != nil {
+		return nil
+	}
+	if done, err := r.unwanted(ctx, *s.Spec.CloneFor, ""); !done {
+		return err
+	}
+	return r.EraseSnapshot(ctx, s, "the clone no longer needs it")
+}

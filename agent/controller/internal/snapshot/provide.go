@@ -1,0 +1,90 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/controller/internal/cluster"
+	"stowage.dev/stowage/agent/controller/internal/snapshotapi"
+	"stowage.dev/stowage/agent/internal/loop"
+)
+
+const (
+	keyFreezeLimit = "freezeLimit"
+	// maxFreezeLimit keeps a slip of the unit from stopping a database for hours.
+	maxFreezeLimit = 10 * time.Minute
+)
+
+// provide takes the snapshot that a content asks for, and reports on it.
+func (s *snapshotter) provide(ctx context.Context, content *snapshotv1.VolumeSnapshotContent) error {
+	handle := snapshotapi.Handle(content)
+	snapshot, exists := s.Snapshots.Get(handle)
+	taken := content.Spec.Source.VolumeHandle == nil || (content.Status != nil && content.Status.SnapshotHandle != nil)
+	switch {
+	case !exists && taken:
+		// Taking it again would pass off today's data as that of the past.
+		return s.complain(ctx, content, fmt.Sprintf("no Snapshot names %q; 'stowage recover' finds it if a pool still holds it", handle), nil)
+	case !exists:
+		return s.request(ctx, content, handle)
+	case snapshot.Status.Phase != v1alpha1.Ready:
+		if !taken && snapshot.Spec.Order == nil && s.moved(snapshot) {
+			return s.EraseSnapshot(ctx, snapshot, "its volume moved before it was taken")
+		}
+		cause, again := s.Delay(cluster.AskedSnapshot(snapshot))
+		return s.complain(ctx, content, cause, again)
+	case !v1alpha1.IsEstablished(snapshot):
+		return s.ChangeSnapshot(ctx, snapshot, func(snapshot *v1alpha1.Snapshot) { v1alpha1.Establish(snapshot) })
+	}
+	return s.show(ctx, content, func(status *snapshotv1.VolumeSnapshotContentStatus) {
+		status.SnapshotHandle, status.ReadyToUse, status.Error = &handle, new(true), nil
+		status.CreationTime, status.RestoreSize = new(snapshot.Status.Taken.UnixNano()), new(snapshot.Status.SizeBytes)
+	})
+}
+
+// moved reports whether a snapshot waits for a volume that has left its pool.
+func (s *snapshotter) moved(snapshot *v1alpha1.Snapshot) bool {
+	v, ok := s.ActiveVolume(snapshot.Spec.Source)
+	return ok && v.Spec.PoolID != snapshot.Spec.PoolID && snapshot.Status.Phase == v1alpha1.Pending
+}
+
+func (s *snapshotter) request(ctx context.Context, content *snapshotv1.VolumeSnapshotContent, handle string) error {
+	source := *content.Spec.Source.VolumeHandle
+	v, ok := s.ActiveVolume(source)
+	if !ok || v.Status.Phase != v1alpha1.Ready {
+		return s.complain(ctx, content, fmt.Sprintf("volume %s has no ready copy; see 'stowage status'", source), loop.RetryIn(lookInterval))
+	}
+	snapshot := cluster.SnapshotOf(v, handle)
+	if name := content.Spec.VolumeSnapshotClassName; name != nil {
+		class, err := s.api.Classes().Get(ctx, *name, metav1.GetOptions{})
+		if err == nil {
+			snapshot.Spec.FreezeLimit, err = freezeLimit(class.Parameters)
+		}
+		if err != nil {
+			return s.complain(ctx, content, fmt.Sprintf("VolumeSnapshotClass %s: %v", *name, err), loop.RetryIn(lookInterval))
+		}
+	}
+	return s.CreateSnapshot(ctx, snapshot)
+}
+
+// freezeLimit reads a class's parameters. It returns nil if they set no limit.
+func freezeLimit(parameters map[string]string) (*metav1.Duration, error) {
+	var limit *metav1.Duration
+	for _, key := range slices.Sorted(maps.Keys(parameters)) {
+		if key != keyFreezeLimit {
+			return nil, fmt.Errorf("unknown parameter %q; the only one is %s", key, keyFreezeLimit)
+		}
+		length, err := time.ParseDuration(parameters[key])
+		if err != nil || length <= 0 || length > maxFreezeLimit {
+			return nil, fmt.Errorf("%s is %q; it must be a duration such as 30s, and at most %s", key, parameters[key], maxFreezeLimit)
+		}
+		limit = &metav1.Duration{Duration: length}
+	}
+	return limit, nil
+}

@@ -1,0 +1,138 @@
+// Package snapshot serves the VolumeSnapshotContents that the upstream
+// snapshot-controller makes for this driver, in place of the usual sidecar.
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/controller/internal/cluster"
+	"stowage.dev/stowage/agent/controller/internal/snapshotapi"
+	"stowage.dev/stowage/agent/internal/loop"
+	"stowage.dev/stowage/agent/internal/watch"
+)
+
+const (
+	workers = 8
+	// lookInterval is how soon something that is not watched is noticed: the
+	// snapshot CRDs, a class, a pool's unclaimed copy.
+	lookInterval = 3 * time.Second
+)
+
+type snapshotter struct {
+	*cluster.State
+
+	api      snapshotapi.API
+	contents *watch.Cache[*snapshotv1.VolumeSnapshotContent]
+	// naming returns the contents that stand for the snapshot with a handle.
+	naming func(handle string) []*snapshotv1.VolumeSnapshotContent
+}
+
+// Run waits for the snapshot CRDs, creates the class if one is named, and then
+// works until ctx ends. Its keys are the names of contents.
+func Run(ctx context.Context, state *cluster.State, api snapshotapi.API, className string) error {
+	s := &snapshotter{State: state, api: api, contents: watch.All(&snapshotv1.VolumeSnapshotContent{}, api.Contents())}
+	err := wait.PollUntilContextCancel(ctx, lookInterval, true, func(ctx context.Context) (bool, error) {
+		err := s.prepare(ctx, className)
+		if err != nil && !apierrors.IsNotFound(err) {
+			klog.FromContext(ctx).Error(err, "Cannot serve snapshots yet")
+		}
+		return err == nil, nil
+	})
+	if err != nil {
+		return err
+	}
+	s.naming = s.contents.Index("handle", func(c *snapshotv1.VolumeSnapshotContent) []string { return []string{snapshotapi.Handle(c)} })
+	if err := watch.Start(ctx, s.contents); err != nil {
+		return err
+	}
+	klog.FromContext(ctx).Info("Serving snapshots")
+
+	names := loop.New("snapshot", workers, s.reconcile)
+	addNaming := func(handle string) {
+		for _, content := range s.naming(handle) {
+			names.Add(content.Name)
+		}
+	}
+	s.contents.OnChange(ctx, func(c *snapshotv1.VolumeSnapshotContent) { addNaming(snapshotapi.Handle(c)) })
+	state.Snapshots.OnChange(ctx, func(snapshot *v1alpha1.Snapshot) { addNaming(snapshot.Spec.Handle) })
+	names.Run(ctx)
+	return nil
+}
+
+// prepare fails with NotFound while the cluster has no snapshot CRDs. The class
+// cannot ship in the manifest, which must apply without them.
+func (s *snapshotter) prepare(ctx context.Context, className string) error {
+	if _, err := s.api.Contents().List(ctx, metav1.ListOptions{Limit: 1}); err != nil || className == "" {
+		return err
+	}
+	_, err := s.api.Classes().Get(ctx, className, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		_, err = s.api.Classes().Create(ctx, &snapshotv1.VolumeSnapshotClass{
+			ObjectMeta: metav1.ObjectMeta{Name: className}, Driver: v1alpha1.Driver,
+			DeletionPolicy: snapshotv1.VolumeSnapshotContentDelete,
+		}, metav1.CreateOptions{})
+	}
+	return err
+}
+
+func (s *snapshotter) reconcile(ctx context.Context, name string) error {
+	content, ok := s.contents.Get(name)
+	switch {
+	case !ok || content.Spec.Driver != v1alpha1.Driver || !slices.Contains(content.Finalizers, finalizer):
+		// Without the finalizer the content could vanish, and leave its snapshot behind.
+		return nil
+	case doomed(content):
+		return s.release(ctx, content)
+	}
+	return s.provide(ctx, content)
+}
+
+// show writes a content's status, if it has changed.
+func (s *snapshotter) show(ctx context.Context, content *snapshotv1.VolumeSnapshotContent, change func(*snapshotv1.VolumeSnapshotContentStatus)) error {
+	updated := content.DeepCopy()
+	if updated.Status == nil {
+		updated.Status = &snapshotv1.VolumeSnapshotContentStatus{}
+	}
+	change(updated.Status)
+	if equality.Semantic.DeepEqual(content.Status, updated.Status) {
+		return nil
+	}
+	written, err := s.api.Contents().UpdateStatus(ctx, updated, metav1.UpdateOptions{})
+	if err != nil {
+		return fmt.Errorf("update the status of VolumeSnapshotContent %s: %w", content.Name, err)
+	}
+	s.contents.Settle(ctx, written)
+	return nil
+}
+
+// complain puts a cause in the content's status, which the snapshot-controller
+// copies to the VolumeSnapshot, and in an event on that. It returns next.
+func (s *snapshotter) complain(ctx context.Context, content *snapshotv1.VolumeSnapshotContent, cause string, next error) error {
+	if cause == "" {
+		return next
+	}
+	ref := content.Spec.VolumeSnapshotRef
+	s.Events.Warn(&snapshotv1.VolumeSnapshot{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}},
+		"SnapshotFailed", cause)
+	return cmp.Or(s.show(ctx, content, func(status *snapshotv1.VolumeSnapshotContentStatus) {
+		if status.ReadyToUse == nil {
+			status.ReadyToUse = new(false)
+		}
+		if status.Error == nil || ptr.Deref(status.Error.Message, "") != cause {
+			status.Error = &snapshotv1.VolumeSnapshotError{Message: &cause, Time: new(metav1.Now())}
+		}
+	}), next)
+}
