@@ -85,11 +85,32 @@ spec:
     singular: move
   scope: Namespaced
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claimName
+      name: Claim
+      type: string
+    - jsonPath: .status.claims[0].from
+      name: From
+      type: string
+    - jsonPath: .status.claims[0].to
+      name: To
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Move asks for a claim's volume to be taken to another node or
-          pool.
+        description: |-
+          Move asks for a claim's volume to be taken to another node or pool, together
+          with those of the claims that share a pod with it. Deleting it is like
+          cancelling it.
         properties:
           apiVersion:
             description: |-
@@ -108,9 +129,109 @@ spec:
             type: string
           metadata:
             type: object
+          spec:
+            description: MoveSpec is the wish.
+            properties:
+              bytesPerSecond:
+                description: BytesPerSecond limits the transfer. Zero means no limit.
+                format: int64
+                minimum: 0
+                type: integer
+              cancel:
+                description: Cancel returns to the source, unless that has been retired
+                  already.
+                type: boolean
+              claimName:
+                description: ClaimName names a claim in the Move's namespace.
+                maxLength: 253
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: claimName is immutable
+                  rule: self == oldSelf
+              evict:
+                description: |-
+                  Evict stops the claim's pods through the Eviction API once the bulk is
+                  copied. Without it the move waits for them to stop.
+                type: boolean
+              node:
+                description: |-
+                  Node is the target. If empty, one is chosen where the volumes fit and the
+                  claim's pods can run.
+                maxLength: 253
+                type: string
+              pool:
+                description: |-
+                  Pool is the target pool, which may be on the same node. If empty, it is the
+                  one with the same name as now.
+                maxLength: 63
+                type: string
+            required:
+            - claimName
+            type: object
+            x-kubernetes-validations:
+            - message: 'node and pool are immutable: cancel this Move and make another'
+              rule: self.?node.orValue("") == oldSelf.?node.orValue("") && self.?pool.orValue("")
+                == oldSelf.?pool.orValue("")
+            - message: 'cancel cannot be taken back: make another Move'
+              rule: self.?cancel.orValue(false) || !oldSelf.?cancel.orValue(false)
+          status:
+            description: MoveStatus is a report. The state that a move resumes from
+              is on its Volumes.
+            properties:
+              claims:
+                description: Claims lists all that move together.
+                items:
+                  description: MovedClaim is one claim's route. Both ends are written
+                    node/pool.
+                  properties:
+                    from:
+                      type: string
+                    name:
+                      type: string
+                    to:
+                      type: string
+                  required:
+                  - from
+                  - name
+                  - to
+                  type: object
+                type: array
+              message:
+                description: Message says what is happening, or what the move waits
+                  for.
+                type: string
+              phase:
+                description: MovePhase is how far a move has got.
+                type: string
+              progress:
+                description: Progress is that of the running pass, over all claims.
+                properties:
+                  bytes:
+                    format: int64
+                    type: integer
+                  bytesPerSecond:
+                    format: int64
+                    type: integer
+                  totalBytes:
+                    format: int64
+                    type: integer
+                required:
+                - bytes
+                - bytesPerSecond
+                - totalBytes
+                type: object
+              reason:
+                description: Reason is set if the move is held up, or did not succeed.
+                type: string
+            type: object
+        required:
+        - spec
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}
 ---
 # Source: stowage/templates/crds.yaml
 apiVersion: apiextensions.k8s.io/v1
@@ -533,11 +654,6 @@ spec:
                 x-kubernetes-validations:
                 - message: epoch is immutable
                   rule: self == oldSelf
-              established:
-                description: |-
-                  Established says that the snapshot has existed. The node then never takes
-                  it anew.
-                type: boolean
               filesystem:
                 description: Filesystem is the one inside an image. If empty, the
                   node chooses by size.
@@ -785,11 +901,6 @@ spec:
                 x-kubernetes-validations:
                 - message: epoch is immutable
                   rule: self == oldSelf
-              established:
-                description: |-
-                  Established says that the copy has existed. The node then never makes it
-                  anew, and the controller never abandons it.
-                type: boolean
               filesystem:
                 description: Filesystem is the one inside an image. If empty, the
                   node chooses by size.
@@ -1119,6 +1230,29 @@ rules:
     resources: [volumesnapshotcontents/status]
     verbs: [update, patch]
 ---
+# Source: stowage/templates/move-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stowage-moves
+rules:
+  - apiGroups: [stowage.dev]
+    resources: [moves]
+    verbs: [get, list, watch]
+  - apiGroups: [stowage.dev]
+    resources: [moves/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # To tell where a claim's pods can run, even while there are none.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list]
+---
 # Source: stowage/templates/node-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1149,6 +1283,16 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stowage-controller}
 subjects:
   - {kind: ServiceAccount, name: stowage-controller, namespace: stowage-system}
+---
+# Source: stowage/templates/move-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: stowage-moves
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stowage-moves}
+subjects:
+  - {kind: ServiceAccount, name: stowage-controller, namespace: stowage-system}
+
 ---
 # Source: stowage/templates/node-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -93,7 +93,7 @@ func (i *Identity) config(check func(ed25519.PublicKey) error) *tls.Config {
 		Certificates:           []tls.Certificate{i.certificate},
 		ClientAuth:             tls.RequireAnyClientCert,
 		SessionTicketsDisabled: true,
-		InsecureSkipVerify:     true, //nolint:gosec // VerifyConnection checks the key instead of a chain.
+		InsecureSkipVerify:     true, // VerifyConnection checks the key instead of a chain.
 		VerifyConnection: func(state tls.ConnectionState) error {
 			key, ok := state.PeerCertificates[0].PublicKey.(ed25519.PublicKey)
 			if !ok {

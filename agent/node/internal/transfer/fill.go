@@ -76,7 +76,9 @@ func (s *Service) fillFromHost(ctx context.Context, v *v1alpha1.Volume, into vol
 	if err != nil {
 		return err
 	}
-	return codec.Local(ctx, path, into.Data(), sendOptions(v), receive)
+	return s.options.Store.WithTree(ctx, into.Key, func(dir string) error {
+		return codec.Local(ctx, path, dir, sendOptions(v), receive)
+	})
 }
 
 // hostDirectory resolves a path as the host would, links included. It refuses

@@ -30,7 +30,7 @@ func (s *Service) Serve(ctx context.Context) error {
 	for {
 		// Waiting here leaves a flood in the kernel's queue, not in this process.
 		if s.requests.Wait(ctx) != nil {
-			return nil //nolint:nilerr // Only the end of ctx fails the wait.
+			return nil
 		}
 		raw, err := s.listener.Accept()
 		if err != nil {

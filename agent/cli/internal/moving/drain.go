@@ -1,0 +1,185 @@
+package moving
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/cli/internal/plan"
+	"stowage.dev/stowage/agent/internal/client"
+	"stowage.dev/stowage/agent/internal/placement"
+)
+
+// Drain plans to empty a node or a pool. When the plan runs, it writes progress
+// to out, and its last step fails unless every volume has left.
+func Drain(ctx context.Context, set *client.Set, options DrainOptions, out io.Writer) (*plan.Plan, error) {
+	p, err := setClosed(ctx, set, options.Scope, true)
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := placement.Survey(ctx, set)
+	if err != nil {
+		return nil, err
+	}
+	e, follower := evacuate(cluster, options), NewFollower(set, out)
+	if err := adopt(ctx, p, follower, e.underWay, options.Wish); err != nil {
+		return nil, err
+	}
+	for _, next := range e.plans {
+		// What was shown is what is asked for, wherever there is more room by then.
+		wish, first := options.Wish, next.Legs[0]
+		wish.ClaimName, wish.Node, wish.Pool = first.Claim.Name, next.Node, first.Pool.Spec.Name
+		p.Add("start to move "+Describe(next)+stopping(next, wish.Evict), func(ctx context.Context) error {
+			if err := follower.awaitTurn(ctx, options.Parallel); err != nil {
+				return err
+			}
+			m, err := Ask(ctx, set, first.Claim.Namespace, wish)
+			if err == nil {
+				follower.Add(m)
+			}
+			return err
+		})
+		if next.Warning != "" {
+			p.Notef("%s", next.Warning)
+		}
+	}
+	for _, obstacle := range e.obstacles {
+		p.Notef("will not move: %s", obstacle)
+	}
+	if len(p.Steps)+len(e.obstacles) > 0 {
+		p.Add("wait until "+options.String()+" has no volumes", func(ctx context.Context) error {
+			if err := follower.Finish(ctx, v1alpha1.MoveSucceeded); err != nil {
+				return err
+			}
+			return checkEmpty(ctx, set, options.Scope, e.obstacles)
+		})
+	}
+	return p, noteLeftBehind(ctx, set, p, cluster.Pools, options.Scope)
+}
+
+// Undrain plans to reopen a node or a pool. Moves that have begun go on.
+func Undrain(ctx context.Context, set *client.Set, scope Scope) (*plan.Plan, error) {
+	return setClosed(ctx, set, scope, false)
+}
+
+func onNode(node string) metav1.ListOptions {
+	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.node", node).String()}
+}
+
+// setClosed plans to close or open the pools in a scope, and with them a whole node.
+func setClosed(ctx context.Context, set *client.Set, scope Scope, closed bool) (*plan.Plan, error) {
+	node, err := set.Kube.CoreV1().Nodes().Get(ctx, scope.Node, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("look up the node: %w", err)
+	}
+	list, err := set.Pools().List(ctx, onNode(scope.Node))
+	if err != nil {
+		return nil, fmt.Errorf("list the node's pools: %w", err)
+	}
+	pools := slices.DeleteFunc(list.Items, func(pool v1alpha1.Pool) bool { return !scope.holds(pool.Spec.Node, pool.Spec.Name) })
+	if len(pools) == 0 && scope.Pool != "" {
+		return nil, fmt.Errorf("node %s has no pool %q; see `stowage status`", scope.Node, scope.Pool)
+	}
+
+	p, change := &plan.Plan{}, fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, closed)
+	nodeVerb, poolVerb := "uncordon", "allow"
+	if closed {
+		nodeVerb, poolVerb = "cordon", "stop"
+	}
+	if scope.Pool == "" && node.Spec.Unschedulable != closed {
+		p.Add(nodeVerb+" node "+node.Name, func(ctx context.Context) error {
+			_, err := set.Kube.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, change, metav1.PatchOptions{})
+			return err
+		})
+	}
+	for i := range pools {
+		if pool := &pools[i]; pool.Spec.Unschedulable != closed {
+			p.Add(fmt.Sprintf("%s new volumes in %s", poolVerb, Scope{pool.Spec.Node, pool.Spec.Name}), func(ctx context.Context) error {
+				_, err := set.Pools().Patch(ctx, pool.Name, types.MergePatchType, change, metav1.PatchOptions{})
+				return err
+			})
+		}
+	}
+	return p, nil
+}
+
+// adopt follows the Moves that an earlier drain, or someone else, has begun.
+func adopt(ctx context.Context, p *plan.Plan, follower *Follower, uids []types.UID, pattern v1alpha1.MoveSpec) error {
+	moves, err := follower.set.Moves("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return fmt.Errorf("list the Moves: %w", err)
+	}
+	for i := range moves.Items {
+		m := &moves.Items[i]
+		if !slices.Contains(uids, m.UID) {
+			continue
+		}
+		p.Add(fmt.Sprintf("follow move %s/%s, which is under way", m.Namespace, m.Name), func(context.Context) error {
+			follower.Add(m)
+			return nil
+		})
+		if pattern.Evict && !m.Spec.Evict {
+			p.Notef("move %s/%s does not evict; `stowage move %s -n %s --evict` makes it", m.Namespace, m.Name, m.Spec.ClaimName, m.Namespace)
+		}
+	}
+	return nil
+}
+
+func stopping(p *placement.Plan, evict bool) string {
+	text, verb := "", "; wait for pod "
+	if evict {
+		verb = "; evict pod "
+	}
+	for _, pod := range p.Pods {
+		text += verb + pod.Name
+		verb = ", "
+	}
+	return text
+}
+
+func checkEmpty(ctx context.Context, set *client.Set, scope Scope, obstacles []string) error {
+	list, err := set.Volumes().List(ctx, onNode(scope.Node))
+	if err != nil {
+		return fmt.Errorf("list the node's Volumes: %w", err)
+	}
+	volumes := make([]*v1alpha1.Volume, len(list.Items))
+	for i := range list.Items {
+		volumes[i] = &list.Items[i]
+	}
+	left := residents(volumes, scope)
+	if len(left) == 0 {
+		return nil
+	}
+	failures := []error{fmt.Errorf("it still has %d, such as %s; drain again once the cause is gone", len(left), left[0].Name)}
+	for _, obstacle := range obstacles {
+		failures = append(failures, errors.New(obstacle))
+	}
+	return errors.Join(failures...)
+}
+
+// noteLeftBehind names the data that no drain moves, lest the disk be thought empty.
+func noteLeftBehind(ctx context.Context, set *client.Set, p *plan.Plan, pools []*v1alpha1.Pool, scope Scope) error {
+	snapshots, err := set.Snapshots().List(ctx, onNode(scope.Node))
+	if err != nil {
+		return fmt.Errorf("list the node's Snapshots: %w", err)
+	}
+	for i := range snapshots.Items {
+		if s := &snapshots.Items[i]; scope.holds(s.Spec.Node, s.Spec.Pool) && s.Spec.Order == nil {
+			p.Notef("snapshot %s of claim %s/%s stays, and is usable for as long as %s is there",
+				s.Name, s.Spec.Claim.Namespace, s.Spec.Claim.Name, scope)
+		}
+	}
+	for _, pool := range pools {
+		if count := len(pool.Status.Unclaimed); count > 0 && scope.holds(pool.Spec.Node, pool.Spec.Name) {
+			p.Notef("pool %s holds storage that no object names (%d), which stays; see `stowage recover`", pool.Spec.Name, count)
+		}
+	}
+	return nil
+}

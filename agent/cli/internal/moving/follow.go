@@ -1,0 +1,147 @@
+package moving
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/cli/internal/output"
+	"stowage.dev/stowage/agent/internal/client"
+)
+
+const (
+	pollEvery = 500 * time.Millisecond
+	// progressEvery keeps a long copy from filling the screen.
+	progressEvery = 5 * time.Second
+	// patience is how long a new Move may go unanswered before that is news.
+	patience = 5 * time.Second
+)
+
+// A Follower prints what happens to some Moves.
+type Follower struct {
+	set   *client.Set
+	out   io.Writer
+	moves []*followed
+}
+
+type followed struct {
+	*v1alpha1.Move
+
+	since, progressed time.Time
+	told              string
+}
+
+// NewFollower returns one that follows nothing yet.
+func NewFollower(set *client.Set, out io.Writer) *Follower { return &Follower{set: set, out: out} }
+
+// Add follows one more Move.
+func (f *Follower) Add(m *v1alpha1.Move) {
+	f.moves = append(f.moves, &followed{Move: m, since: time.Now()})
+}
+
+// Finish waits for all Moves to end, and fails for each that ends in another phase.
+func (f *Follower) Finish(ctx context.Context, wanted v1alpha1.MovePhase) error {
+	err := f.until(ctx, func() bool {
+		return !slices.ContainsFunc(f.moves, func(m *followed) bool { return !m.Status.Phase.Finished() })
+	})
+	if err != nil {
+		return err
+	}
+	var failures []error
+	for _, m := range f.moves {
+		switch m.Status.Phase {
+		case wanted:
+		case v1alpha1.MoveSucceeded:
+			failures = append(failures, ErrTooLate)
+		default:
+			failures = append(failures, fmt.Errorf("claim %s/%s did not move: %s", m.Namespace, m.Spec.ClaimName, output.Line(m.Status.Message)))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// awaitTurn waits until fewer than limit Moves are at work. One that a disruption
+// budget holds up does not count, because it may be waiting for the next.
+func (f *Follower) awaitTurn(ctx context.Context, limit int) error {
+	return f.until(ctx, func() bool {
+		working := 0
+		for _, m := range f.moves {
+			if !m.Status.Phase.Finished() && m.Status.Reason != v1alpha1.ReasonEvictionRefused {
+				working++
+			}
+		}
+		return working < limit
+	})
+}
+
+func (f *Follower) until(ctx context.Context, done func() bool) error {
+	err := wait.PollUntilContextCancel(ctx, pollEvery, true, func(ctx context.Context) (bool, error) {
+		for _, m := range f.moves {
+			if err := f.refresh(ctx, m); err != nil {
+				return false, err
+			}
+		}
+		return done(), nil
+	})
+	if err != nil && ctx.Err() != nil {
+		return errors.New("stopped watching; the moves that have begun go on: run the command again, or see `kubectl get moves -A`")
+	}
+	return err
+}
+
+func (f *Follower) refresh(ctx context.Context, m *followed) error {
+	if m.Status.Phase.Finished() {
+		return nil
+	}
+	latest, err := f.set.Moves(m.Namespace).Get(ctx, m.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err) || err == nil && latest.UID != m.UID:
+		m.Status = v1alpha1.MoveStatus{Phase: v1alpha1.MoveFailed, Message: "its Move was deleted, which undoes it unless the source was retired"}
+	case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || err != nil && ctx.Err() != nil:
+		return err
+	case err != nil:
+		// A move outlasts a restart of the API server, and so does watching it.
+		f.tell(m, "the cluster does not answer; still trying")
+		return nil
+	default:
+		m.Move = latest
+	}
+	if m.Status.Phase != "" {
+		f.tell(m, string(m.Status.Phase)+": "+m.Status.Message)
+	} else if time.Since(m.since) > patience {
+		f.tell(m, "waiting for the controller to take it up; see `stowage status`")
+	}
+	if m.Status.Progress != nil && time.Since(m.progressed) >= progressEvery {
+		m.progressed = time.Now()
+		f.print(m, progressLine(*m.Status.Progress))
+	}
+	return nil
+}
+
+func (f *Follower) tell(m *followed, news string) {
+	if news != m.told {
+		m.told = news
+		f.print(m, news)
+	}
+}
+
+func (f *Follower) print(m *followed, line string) {
+	fmt.Fprintf(f.out, "%s/%s: %s\n", m.Namespace, m.Spec.ClaimName, output.Line(line))
+}
+
+func progressLine(p v1alpha1.Progress) string {
+	line := fmt.Sprintf("%s of %s", output.Bytes(p.Bytes), output.Bytes(p.TotalBytes))
+	if p.BytesPerSecond <= 0 {
+		return line
+	}
+	seconds := (max(p.TotalBytes-p.Bytes, 0) + p.BytesPerSecond - 1) / p.BytesPerSecond
+	return fmt.Sprintf("%s, %s/s, %s left", line, output.Bytes(p.BytesPerSecond), time.Duration(seconds)*time.Second)
+}

@@ -1,0 +1,132 @@
+package move
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/klog/v2"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/controller/internal/cluster"
+	"stowage.dev/stowage/agent/internal/loop"
+	"stowage.dev/stowage/agent/internal/watch"
+)
+
+const (
+	workers = 16
+	// lookAgain is how often an unfinished move is looked at if nothing changes
+	// that is watched. Pods, disruption budgets and progress are not.
+	lookAgain = 2 * time.Second
+)
+
+type controller struct {
+	*cluster.State
+
+	loop     *loop.Loop
+	starting sync.Mutex
+}
+
+// Run carries out Moves until ctx ends.
+func Run(ctx context.Context, shared *cluster.State) error {
+	c := &controller{State: shared}
+	c.loop = loop.New("move", workers, c.reconcile)
+	moves := watch.All(&v1alpha1.Move{}, shared.Client.Moves(""))
+	if err := watch.Start(ctx, moves); err != nil {
+		return err
+	}
+	moves.OnTransition(ctx, func(before, after *v1alpha1.Move) {
+		switch {
+		case after == nil:
+			c.loop.Add(keyOfMove(before).String())
+		case !after.Status.Phase.Finished() && (before == nil || before.Generation != after.Generation || before.UID != after.UID):
+			c.loop.Add(keyOfMove(after).String())
+		}
+	})
+	c.watchVolumes(ctx)
+	c.loop.Run(ctx)
+	return nil
+}
+
+func (c *controller) watchVolumes(ctx context.Context) {
+	c.Volumes.OnTransition(ctx, func(before, after *v1alpha1.Volume) {
+		if !onlyProgressed(before, after) {
+			c.wake(before, after)
+		}
+	})
+	wakeFor := func(pv *corev1.PersistentVolume) { c.wake(c.VolumesOf(cluster.Handle(pv))...) }
+	c.PersistentVolumes.OnChange(ctx, wakeFor)
+	c.Claims.OnChange(ctx, func(claim *corev1.PersistentVolumeClaim) {
+		if pv, bound := c.PersistentVolumes.Get(claim.Spec.VolumeName); bound {
+			wakeFor(pv)
+		}
+	})
+}
+
+func (c *controller) wake(volumes ...*v1alpha1.Volume) {
+	for _, v := range volumes {
+		if v == nil {
+			continue
+		}
+		if k, marked := keyOfVolume(v); marked {
+			c.loop.Add(k.String())
+		}
+	}
+}
+
+func onlyProgressed(before, after *v1alpha1.Volume) bool {
+	if before == nil || after == nil || before.Generation != after.Generation || before.Status.Progress == nil {
+		return false
+	}
+	status := before.Status
+	status.Progress = after.Status.Progress
+	return equality.Semantic.DeepEqual(status, after.Status)
+}
+
+func (c *controller) reconcile(ctx context.Context, name string) error {
+	s, err := c.observe(ctx, parseKey(name))
+	if err != nil {
+		return err
+	}
+	if len(s.legs) == 0 && startable(s.move) {
+		return c.start(ctx, s.move)
+	}
+	d := decide(s)
+	for _, pod := range d.evict {
+		if err := c.evict(ctx, pod); err != nil {
+			d.heldUp(v1alpha1.ReasonEvictionRefused, "pod %s may not be evicted yet, and is asked again: %v", pod.Name, err)
+		}
+	}
+	// The report comes before the steps, because the last of them leaves nothing
+	// else to tell how the move ended.
+	var wish v1alpha1.MoveSpec
+	if s.move != nil {
+		if err := c.report(ctx, s.move, statusOf(s, d)); err != nil {
+			return err
+		}
+		wish = s.move.Spec
+	}
+	return c.proceed(ctx, name, s, d, wish)
+}
+
+func (c *controller) proceed(ctx context.Context, name string, s state, d decision, wish v1alpha1.MoveSpec) error {
+	var failures []error
+	for _, next := range d.steps {
+		err := c.take(ctx, next, wish)
+		klog.FromContext(ctx).V(1).Info("Took a step", "move", name, "volume", next.leg.either().Spec.Handle, "step", next.action, "err", err)
+		failures = append(failures, err)
+	}
+	switch err := errors.Join(failures...); {
+	case err != nil:
+		return err
+	case len(d.steps) > 0:
+		return loop.RetryIn(0)
+	case len(s.legs) > 0:
+		return loop.RetryIn(lookAgain)
+	default:
+		return nil
+	}
+}

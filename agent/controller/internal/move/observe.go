@@ -1,0 +1,95 @@
+package move
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/controller/internal/cluster"
+	"stowage.dev/stowage/agent/internal/placement"
+)
+
+// observe reads a move's live objects. Its steps span several of them, so a guard
+// on the one that is written would not make up for a stale cache of another.
+func (c *controller) observe(ctx context.Context, k key) (state, error) {
+	var s state
+	volumes, err := c.Client.Volumes().List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.MoveLabel + "=" + string(k.uid)})
+	if err != nil {
+		return s, fmt.Errorf("list the move's Volumes: %w", err)
+	}
+	s.legs = legsOf(volumes.Items)
+	for _, l := range s.legs {
+		if err := c.observeLeg(ctx, l); err != nil {
+			return s, fmt.Errorf("claim %s: %w", l.name, err)
+		}
+	}
+	// The Move comes last, so that a late cancellation is still seen.
+	m, err := lookup(ctx, c.Client.Moves(k.namespace).Get, k.name)
+	if m != nil && m.UID == k.uid {
+		s.move = m
+	}
+	return s, err
+}
+
+// lookup returns nil for an object that does not exist.
+func lookup[T any](ctx context.Context, get func(context.Context, string, metav1.GetOptions) (*T, error), name string) (*T, error) {
+	object, err := get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return object, nil
+}
+
+func (c *controller) observeLeg(ctx context.Context, l *leg) error {
+	core, m := c.Client.Kube.CoreV1(), markOf(l.either())
+	pv, err := lookup(ctx, core.PersistentVolumes().Get, m.PersistentVolume)
+	if err != nil {
+		return err
+	}
+	if pv != nil && cluster.Handle(pv) == l.either().Spec.Handle {
+		l.pv = pv
+	}
+	claim, err := lookup(ctx, core.PersistentVolumeClaims(m.Claim.Namespace).Get, m.Claim.Name)
+	if err != nil {
+		return err
+	}
+	if claim != nil && claim.UID == m.Claim.UID {
+		l.claim = claim
+	}
+	for _, v := range []*v1alpha1.Volume{l.source, l.target} {
+		if v == nil {
+			continue
+		}
+		if node, known := c.Nodes.Get(v.Spec.Node); !known || !placement.NodeReady(node) {
+			l.downNode = v.Spec.Node
+		}
+	}
+	if l.source == nil || l.target == nil || !l.source.Spec.Sealed {
+		return nil
+	}
+	l.pods, err = c.podsOf(ctx, l, m.Claim.Namespace)
+	return err
+}
+
+func (c *controller) podsOf(ctx context.Context, l *leg, namespace string) ([]*corev1.Pod, error) {
+	onNode := fields.OneTermEqualSelector("spec.nodeName", l.source.Spec.Node).String()
+	all, err := c.Client.Kube.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{FieldSelector: onNode})
+	if err != nil {
+		return nil, err
+	}
+	var pods []*corev1.Pod
+	for i := range all.Items {
+		if l.usedBy(&all.Items[i]) {
+			pods = append(pods, &all.Items[i])
+		}
+	}
+	return pods, nil
+}

@@ -1,0 +1,110 @@
+package move
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/internal/loop"
+	"stowage.dev/stowage/agent/internal/placement"
+)
+
+// A busy claim is looked at again after a tenth of the time that its Move has
+// waited, within these bounds, because each look lists the whole cluster.
+const (
+	soonestLook = time.Second
+	latestLook  = time.Minute
+)
+
+// startable reports whether a Move with no Volumes has yet to get any.
+func startable(m *v1alpha1.Move) bool {
+	return m != nil && !m.Spec.Cancel && (!started(m) || m.Status.Reason == reasonInterrupted)
+}
+
+// start chooses the target, and marks the Volumes. One start runs at a time, so
+// that each sees the space and the nodes that the one before has taken.
+func (c *controller) start(ctx context.Context, m *v1alpha1.Move) error {
+	c.starting.Lock()
+	defer c.starting.Unlock()
+	cluster, err := placement.Survey(ctx, c.Client)
+	if err != nil {
+		return err
+	}
+	plan, err := cluster.Plan(m.Namespace, m.Spec)
+	status := opening(plan, err)
+	if status.Phase == v1alpha1.MoveCopying {
+		if plan.Warning != "" {
+			c.Events.Warn(m, "PodCannotFollow", plan.Warning)
+		}
+		for _, leg := range plan.Legs {
+			if err := c.markLeg(ctx, m, leg); err != nil {
+				return fmt.Errorf("start to move claim %s: %w", leg.Claim.Name, err)
+			}
+		}
+	}
+	if err := c.report(ctx, m, status); err != nil || status.Phase != v1alpha1.MovePending {
+		return err
+	}
+	return loop.RetryIn(min(max(time.Since(m.CreationTimestamp.Time)/10, soonestLook), latestLook))
+}
+
+// opening returns a Move's first status.
+func opening(plan *placement.Plan, err error) v1alpha1.MoveStatus {
+	switch {
+	case errors.Is(err, placement.ErrBusy):
+		return v1alpha1.MoveStatus{Phase: v1alpha1.MovePending, Reason: v1alpha1.ReasonClaimBusy, Message: err.Error()}
+	case errors.Is(err, placement.ErrNoTarget):
+		return v1alpha1.MoveStatus{Phase: v1alpha1.MoveFailed, Reason: v1alpha1.ReasonNoTarget, Message: err.Error()}
+	case err != nil:
+		return v1alpha1.MoveStatus{Phase: v1alpha1.MoveFailed, Reason: v1alpha1.ReasonInvalid, Message: err.Error()}
+	case len(plan.Legs) == 0:
+		return v1alpha1.MoveStatus{Phase: v1alpha1.MoveSucceeded, Message: "the volume is there already"}
+	}
+	status := v1alpha1.MoveStatus{Phase: v1alpha1.MoveCopying, Message: copyingMessage}
+	for _, leg := range plan.Legs {
+		status.Claims = append(status.Claims, leg.Route())
+	}
+	return status
+}
+
+func (c *controller) markLeg(ctx context.Context, m *v1alpha1.Move, leg placement.Leg) error {
+	source, target := marked(m, leg)
+	// This guarded write is what keeps two Moves from having one volume.
+	if _, err := c.Client.Volumes().Update(ctx, source, metav1.UpdateOptions{}); err != nil {
+		return err
+	}
+	_, err := c.Client.Volumes().Create(ctx, target, metav1.CreateOptions{})
+	return err
+}
+
+// marked returns the two copies with which a leg starts.
+func marked(m *v1alpha1.Move, leg placement.Leg) (source, target *v1alpha1.Volume) {
+	source = leg.Source.DeepCopy()
+	claim := v1alpha1.ClaimReference{Namespace: leg.Claim.Namespace, Name: leg.Claim.Name, UID: leg.Claim.UID}
+	storage := *source.Spec.Storage.DeepCopy()
+	storage.Size, storage.Filesystem, storage.Claim = *source.Status.Size, source.Status.Filesystem, claim
+	target = &v1alpha1.Volume{
+		ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.VolumeName(source.Spec.Handle, leg.Epoch)},
+		Spec: v1alpha1.VolumeSpec{
+			Location: v1alpha1.Location{
+				Handle: source.Spec.Handle, Epoch: leg.Epoch,
+				Node: leg.Pool.Spec.Node, Pool: leg.Pool.Spec.Name, PoolID: leg.Pool.Status.ID,
+			},
+			Storage: storage,
+			Role:    v1alpha1.Incoming,
+			Source: &v1alpha1.Source{
+				Kind: v1alpha1.FromVolume, Handle: source.Spec.Handle, Epoch: source.Spec.Epoch,
+				Node: source.Spec.Node, Pool: source.Spec.Pool, BytesPerSecond: m.Spec.BytesPerSecond,
+			},
+		},
+	}
+	for _, v := range []*v1alpha1.Volume{source, target} {
+		metav1.SetMetaDataLabel(&v.ObjectMeta, v1alpha1.MoveLabel, string(m.UID))
+		mark{Move: m.Name, Claim: claim, PersistentVolume: leg.Claim.Spec.VolumeName, Target: v == target}.put(v)
+	}
+	return source, target
+}

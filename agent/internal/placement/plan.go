@@ -1,0 +1,284 @@
+package placement
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/volume"
+)
+
+// maxObstacles bounds how many nodes an error speaks of.
+const maxObstacles = 5
+
+var (
+	// ErrBusy means that the claim may be movable in a while.
+	ErrBusy = errors.New("cannot move yet")
+	// ErrNoTarget means that the volumes or their pods fit nowhere.
+	ErrNoTarget = errors.New("nowhere to go")
+)
+
+// A Plan takes some claims to one node. With no legs, they are there already.
+type Plan struct {
+	Node string
+	// Legs starts with the claim that was asked for.
+	Legs []Leg
+	// Pods are those that use the claims now.
+	Pods []*corev1.Pod
+	// Warning is set if a pod, as it is written now, cannot follow.
+	Warning string
+
+	tenants []*tenant
+}
+
+// A Leg is one claim's part in a plan.
+type Leg struct {
+	Claim  *corev1.PersistentVolumeClaim
+	Source *v1alpha1.Volume
+	Pool   *v1alpha1.Pool
+	// Epoch is the one for the new copy.
+	Epoch int64
+}
+
+// Size returns the bytes that the volume needs.
+func (l Leg) Size() int64 { return l.Source.Status.Size.Value() }
+
+// Route returns the leg as a Move reports it.
+func (l Leg) Route() v1alpha1.MovedClaim {
+	return v1alpha1.MovedClaim{
+		Name: l.Claim.Name,
+		From: l.Source.Spec.Node + "/" + l.Source.Spec.Pool, To: l.Pool.Spec.Node + "/" + l.Pool.Spec.Name,
+	}
+}
+
+// Plan decides how to grant a wish. It changes nothing, in c or in the cluster.
+func (c *Cluster) Plan(namespace string, wish v1alpha1.MoveSpec) (*Plan, error) {
+	key := types.NamespacedName{Namespace: namespace, Name: wish.ClaimName}
+	first, err := c.leg(key)
+	if err != nil {
+		return nil, err
+	}
+	legs, tenants, err := c.companions(first)
+	if err != nil {
+		return nil, err
+	}
+	home := first.Source.Spec
+	if wish.Node == home.Node && cmp.Or(wish.Pool, home.Pool) == home.Pool {
+		return &Plan{Node: home.Node}, nil
+	}
+
+	var best *Plan
+	var obstacles []string
+	for _, node := range c.candidates(wish, home) {
+		plan, err := c.planFor(node, wish, legs, tenants)
+		switch {
+		case err != nil:
+			obstacles = append(obstacles, node+": "+err.Error())
+		case node == home.Node:
+			// Another pool of the same node spares the network and the scheduler.
+			return plan, nil
+		case best == nil || c.room(plan.Legs[0].Pool) > c.room(best.Legs[0].Pool):
+			best = plan
+		}
+	}
+	if best == nil {
+		return nil, fmt.Errorf("claim %s has %w: %s", key, ErrNoTarget, summarise(obstacles))
+	}
+	return best, nil
+}
+
+// Assume makes later plans reckon with this one.
+func (c *Cluster) Assume(plan *Plan) {
+	for _, leg := range plan.Legs {
+		c.promised[accountOf(leg.Pool)] += leg.Size()
+	}
+	for _, t := range plan.tenants {
+		t.node = plan.Node
+	}
+}
+
+func summarise(obstacles []string) string {
+	switch more := len(obstacles) - maxObstacles; {
+	case len(obstacles) == 0:
+		return "no other node has such a pool; name another pool"
+	case more > 0:
+		return fmt.Sprintf("%s; and %d more nodes", strings.Join(obstacles[:maxObstacles], "; "), more)
+	default:
+		return strings.Join(obstacles, "; ")
+	}
+}
+
+// leg finds a claim's volume, and checks that it is free to move.
+func (c *Cluster) leg(key types.NamespacedName) (Leg, error) {
+	leg, pv := Leg{Claim: c.claims[key]}, c.persistentVolume(key)
+	switch {
+	case leg.Claim == nil:
+		return leg, fmt.Errorf("claim %s does not exist", key)
+	case leg.Claim.DeletionTimestamp != nil:
+		return leg, fmt.Errorf("claim %s is being deleted", key)
+	case ephemeral(leg.Claim):
+		return leg, fmt.Errorf("claim %s is ephemeral: it ends with its pod, so there is nothing to move", key)
+	case pv == nil:
+		return leg, fmt.Errorf("claim %s %w: it is not bound to a volume", key, ErrBusy)
+	case handleOf(pv) == "":
+		return leg, fmt.Errorf("claim %s is not one of Stowage's; `stowage import` takes over local claims", key)
+	case pv.DeletionTimestamp != nil:
+		return leg, fmt.Errorf("the PersistentVolume %s of claim %s is being deleted", pv.Name, key)
+	}
+	for _, v := range c.copies[handleOf(pv)] {
+		leg.Epoch = max(leg.Epoch, v.Spec.Epoch+1)
+		if v.Spec.Order != nil {
+			continue
+		}
+		if v.Labels[v1alpha1.MoveLabel] != "" || v.Spec.Role == v1alpha1.Incoming {
+			return leg, fmt.Errorf("claim %s %w: another move has it; see `kubectl get moves -n %s`", key, ErrBusy, key.Namespace)
+		}
+		if v.Spec.Role == v1alpha1.Active {
+			leg.Source = v
+		}
+	}
+	return leg, checkSource(key, leg.Source)
+}
+
+func ephemeral(pvc *corev1.PersistentVolumeClaim) bool {
+	owner := metav1.GetControllerOf(pvc)
+	return owner != nil && owner.Kind == "Pod"
+}
+
+func checkSource(key types.NamespacedName, v *v1alpha1.Volume) error {
+	switch {
+	case v == nil:
+		return fmt.Errorf("no Volume stands for claim %s; `stowage recover` rebuilds it", key)
+	case v.Status.Reason == v1alpha1.ReasonMissing || v.Status.Reason == v1alpha1.ReasonOffline:
+		return fmt.Errorf("the volume of claim %s cannot be read: %s", key, v.Status.Message)
+	case v.Status.Phase != v1alpha1.Ready || v.Status.Size == nil || v.Status.ObservedGeneration != v.Generation:
+		return fmt.Errorf("claim %s %w: node %s has not answered the last change to its volume", key, ErrBusy, v.Spec.Node)
+	}
+	return nil
+}
+
+// companions returns all of Stowage's claims that pods tie to the first, and those pods.
+func (c *Cluster) companions(first Leg) ([]Leg, []*tenant, error) {
+	legs, seen := []Leg{first}, map[types.NamespacedName]bool{keyOf(first.Claim): true}
+	var tenants []*tenant
+	for i := 0; i < len(legs); i++ {
+		for _, t := range c.users[keyOf(legs[i].Claim)] {
+			if !Ended(t.Pod) && !slices.Contains(tenants, t) {
+				tenants = append(tenants, t)
+			}
+			for _, key := range t.claims {
+				if seen[key] || handleOf(c.persistentVolume(key)) == "" || c.claims[key].DeletionTimestamp != nil {
+					continue
+				}
+				leg, err := c.leg(key)
+				if err != nil {
+					return nil, nil, fmt.Errorf("pod %s ties %s to another claim: %w", t.Name, first.Claim.Name, err)
+				}
+				legs, seen[key] = append(legs, leg), true
+			}
+		}
+	}
+	return legs, tenants, nil
+}
+
+func (c *Cluster) candidates(wish v1alpha1.MoveSpec, home v1alpha1.VolumeSpec) []string {
+	if wish.Node != "" {
+		return []string{wish.Node}
+	}
+	nodes := map[string]bool{}
+	for _, pool := range c.Pools {
+		current := pool.Spec.Node == home.Node && pool.Spec.Name == home.Pool
+		if pool.Spec.Name == cmp.Or(wish.Pool, home.Pool) && !current {
+			nodes[pool.Spec.Node] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(nodes))
+}
+
+func (c *Cluster) planFor(name string, wish v1alpha1.MoveSpec, legs []Leg, tenants []*tenant) (*Plan, error) {
+	node := c.nodes[name]
+	switch {
+	case node == nil:
+		return nil, errors.New("there is no such node")
+	case !NodeReady(node):
+		return nil, errors.New("the node is not ready")
+	case node.Spec.Unschedulable:
+		return nil, errors.New("the node is cordoned")
+	}
+	plan := &Plan{Node: name, tenants: tenants}
+	var err error
+	if plan.Legs, err = c.choosePools(name, wish.Pool, legs); err != nil {
+		return nil, err
+	}
+	for _, t := range tenants {
+		if !t.absent {
+			plan.Pods = append(plan.Pods, t.Pod)
+		}
+		// Who names the node may mean to change the pod as well. Only evicting a
+		// pod whose successor cannot follow would do harm.
+		binding := wish.Node == "" || wish.Evict && metav1.GetControllerOf(t.Pod) != nil
+		if err := c.admits(node, t, tenants); err != nil && binding {
+			return nil, fmt.Errorf("pod %s cannot run there: %w", t.Name, err)
+		} else if err != nil {
+			plan.Warning = fmt.Sprintf("pod %s, as it is written now, cannot run on %s: %v", t.Name, name, err)
+		}
+	}
+	return plan, nil
+}
+
+// choosePools gives each leg its pool on a node, and drops those that are there.
+// The named pool is for the claims that share the first one's; the others keep
+// the name of theirs.
+func (c *Cluster) choosePools(node, named string, legs []Leg) ([]Leg, error) {
+	var chosen []Leg
+	needs := map[account]int64{}
+	for _, leg := range legs {
+		name := leg.Source.Spec.Pool
+		if name == legs[0].Source.Spec.Pool {
+			name = cmp.Or(named, name)
+		}
+		if leg.Source.Spec.Node == node && leg.Source.Spec.Pool == name {
+			continue
+		}
+		if leg.Pool = c.pools[v1alpha1.PoolName(node, name)]; leg.Pool == nil {
+			return nil, fmt.Errorf("it has no pool %q", name)
+		}
+		needs[accountOf(leg.Pool)] += leg.Size()
+		if err := c.takes(leg.Pool, leg.Source, needs[accountOf(leg.Pool)]); err != nil {
+			return nil, fmt.Errorf("pool %s %w", name, err)
+		}
+		chosen = append(chosen, leg)
+	}
+	return chosen, nil
+}
+
+func (c *Cluster) room(pool *v1alpha1.Pool) int64 {
+	return max(0, pool.Status.Available.Value()-c.promised[accountOf(pool)])
+}
+
+func (c *Cluster) takes(pool *v1alpha1.Pool, v *v1alpha1.Volume, bytes int64) error {
+	at := slices.IndexFunc(pool.Status.Backends, func(b v1alpha1.PoolBackend) bool { return b.Name == v.Spec.Backend })
+	lenient := v.Spec.Quota == string(volume.QuotaPreferred) || v.Status.Limit == string(volume.LimitNotEnforced)
+	const mebibyte = 1 << 20
+	switch {
+	case !pool.Status.Online:
+		return errors.New("is offline")
+	case pool.Spec.Unschedulable:
+		return errors.New("is drained; `stowage undrain` reopens it")
+	case at < 0:
+		return fmt.Errorf("cannot hold %s volumes", v.Spec.Backend)
+	case !pool.Status.Backends[at].Enforced && !lenient:
+		return fmt.Errorf("cannot enforce the size of %s volumes", v.Spec.Backend)
+	case bytes > c.room(pool):
+		return fmt.Errorf("has %dMi available, and %dMi are needed", c.room(pool)/mebibyte, (bytes+mebibyte-1)/mebibyte)
+	}
+	return nil
+}
