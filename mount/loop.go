@@ -28,6 +28,8 @@ type Loop struct {
 	file   *os.File
 	number int
 	status unix.LoopInfo64
+	// detached tells Close to remove the device.
+	detached bool
 }
 
 // AttachLoop attaches an image, which FindLoop must not have found, with direct
@@ -54,10 +56,10 @@ func attach(ctx context.Context, path string, access int, tag string, configure 
 		config.Info.Flags |= unix.LO_FLAGS_DIRECT_IO
 	}
 	copy(config.Info.File_name[:], tag)
-	// Others on the machine may take or remove a free device before we have it.
-	for range 1000 {
+	// Others on the machine may take or remove a new device before we have it.
+	for range 100 {
 		var loop *Loop
-		if loop, err = attachFree(&config, configure); err == nil {
+		if loop, err = attachNew(&config, configure); err == nil {
 			return loop, nil
 		}
 		if ctx.Err() != nil || !errors.Is(err, unix.EBUSY) && !isUnattached(err) {
@@ -67,16 +69,16 @@ func attach(ctx context.Context, path string, access int, tag string, configure 
 	return nil, fmt.Errorf("attaching %s to a loop device: %w", path, err)
 }
 
-func attachFree(config *unix.LoopConfig, configure func(int, *unix.LoopConfig) error) (*Loop, error) {
-	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
-	if err != nil {
-		return nil, fmt.Errorf("%s; load the kernel module loop", err.Error())
-	}
-	defer control.Close()
-	number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
+func attachNew(config *unix.LoopConfig, configure func(int, *unix.LoopConfig) error) (_ *Loop, err error) {
+	number, err := addLoop()
 	if err != nil {
 		return nil, err
 	}
+	defer func() {
+		if err != nil {
+			_ = controlLoop(unix.LOOP_CTL_REMOVE, number)
+		}
+	}()
 	device, err := openLoopDevice(number, os.O_RDWR)
 	if err != nil {
 		return nil, err
@@ -171,7 +173,13 @@ func isUnattached(err error) bool {
 func (l *Loop) Path() string { return l.file.Name() }
 
 // Close lets go of the device.
-func (l *Loop) Close() error { return l.file.Close() }
+func (l *Loop) Close() error {
+	err := l.file.Close()
+	if l.detached {
+		removeLoop(l.number)
+	}
+	return err
+}
 
 // DirectIO reports whether the device bypasses the page cache of the image.
 func (l *Loop) DirectIO() bool { return l.status.Flags&unix.LO_FLAGS_DIRECT_IO != 0 }
@@ -194,6 +202,7 @@ func (l *Loop) Keep() error {
 // Detach makes the device go with its last user.
 func (l *Loop) Detach() error {
 	known.forget(&l.status)
+	l.detached = true
 	return pathError("detach", l.Path(), unix.IoctlSetInt(int(l.file.Fd()), unix.LOOP_CLR_FD, 0))
 }
 
@@ -205,8 +214,8 @@ func (l *Loop) Resize() error {
 // Sync writes what is cached for the device through to the disk.
 func (l *Loop) Sync() error { return l.file.Sync() }
 
-// Claimed reports whether a filesystem, in any mount namespace, has the device.
-func (l *Loop) Claimed() (bool, error) {
+// claimed reports whether a filesystem, in any mount namespace, has the device.
+func (l *Loop) claimed() (bool, error) {
 	exclusive, err := os.OpenFile(l.Path(), os.O_RDONLY|unix.O_EXCL, 0)
 	if errors.Is(err, unix.EBUSY) {
 		return true, nil

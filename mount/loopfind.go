@@ -98,14 +98,13 @@ func isOpenNowhere(path string) bool {
 
 // scanLoops opens the attached devices that match.
 func scanLoops(match func(*Loop) bool) ([]*Loop, error) {
-	devices, err := os.ReadDir("/sys/block")
+	numbers, err := loopNumbers()
 	if err != nil {
 		return nil, err
 	}
 	var loops []*Loop
-	for _, device := range devices {
-		number, ok := loopNumber(device.Name())
-		if !ok || unix.Access(filepath.Join("/sys/block", device.Name(), "loop"), unix.F_OK) != nil {
+	for _, number := range numbers {
+		if unix.Access(filepath.Join("/sys/block", loopName(number), "loop"), unix.F_OK) != nil {
 			continue
 		}
 		loop, err := openLoop(number)
@@ -122,6 +121,18 @@ func scanLoops(match func(*Loop) bool) ([]*Loop, error) {
 		}
 	}
 	return loops, nil
+}
+
+// loopNumbers lists the machine's loop devices, attached or not.
+func loopNumbers() ([]int, error) {
+	devices, err := os.ReadDir("/sys/block")
+	var numbers []int
+	for _, device := range devices {
+		if number, ok := loopNumber(device.Name()); ok {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers, err
 }
 
 func loopNumber(name string) (int, bool) {
@@ -178,7 +189,23 @@ func loopOf(device uint64) (*Loop, error) {
 	if isUnattached(err) {
 		return nil, ErrNotAttached
 	}
+	if errors.Is(err, unix.EIO) && number >= firstLoop {
+		return openStranded(number)
+	}
 	return loop, err
+}
+
+// openStranded opens a device whose image is on a filesystem that has shut down.
+// The kernel then tells nothing about it, yet that filesystem cannot be mounted
+// anew until the device is released. It was found by a target, so it is ours.
+func openStranded(number int) (*Loop, error) {
+	file, err := openLoopDevice(number, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	loop := &Loop{file: file, number: number}
+	copy(loop.status.File_name[:], imageTag)
+	return loop, nil
 }
 
 // Backs reports whether image is the file that l is attached to.

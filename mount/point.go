@@ -14,6 +14,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const (
+	// passingHold is how long a mount or a device is given to fall idle. A stat, udev,
+	// or a child that has yet to exec can each hold one for an instant.
+	passingHold   = 3 * time.Second
+	retryInterval = 5 * time.Millisecond
+)
+
 // IsPoint reports whether something is mounted at path. It reads no mount table,
 // and works on a filesystem that has shut down.
 func IsPoint(path string) (bool, error) {
@@ -55,8 +62,7 @@ func IsReadOnly(path string) (bool, error) {
 
 // Remove unmounts target and removes it, never recursively. It may be gone already.
 func Remove(ctx context.Context, target string) error {
-	// A passing stat or fork holds a mount for an instant.
-	patience := time.Now().Add(2 * time.Second)
+	patience := time.Now().Add(passingHold)
 	for {
 		err := unix.Unmount(target, unix.UMOUNT_NOFOLLOW)
 		switch {
@@ -66,7 +72,7 @@ func Remove(ctx context.Context, target string) error {
 		case errors.Is(err, unix.EINVAL):
 			return os.Remove(target)
 		case errors.Is(err, unix.EBUSY) && ctx.Err() == nil && time.Now().Before(patience):
-			time.Sleep(5 * time.Millisecond)
+			time.Sleep(retryInterval)
 		default:
 			return pathError("unmount", target, err)
 		}

@@ -2,7 +2,7 @@ package mount
 
 import (
 	"context"
-	"errors"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,21 +21,37 @@ func Unpublish(ctx context.Context, target string) error {
 	return err
 }
 
-// Release detaches a device of ours that is mounted nowhere, and leaves it as its
-// next user expects it. It reports whether it did; the device goes after Close.
+// Release detaches a device of ours that is mounted nowhere. It reports whether it
+// did; the device goes at Close.
 func (l *Loop) Release() (bool, error) {
 	if !l.Ours() {
 		return false, nil
 	}
-	inUse := l.Claimed
+	inUse := l.hasFilesystem
 	if l.status.Flags&unix.LO_FLAGS_AUTOCLEAR == 0 {
 		inUse = l.releaseViews
 	}
 	if used, err := inUse(); used || err != nil {
 		return false, err
 	}
-	err := l.AllowDiscards(true)
-	return true, errors.Join(err, l.Detach())
+	return true, l.Detach()
+}
+
+// hasFilesystem reports whether a filesystem has the device. One that is mounted
+// nowhere gets a moment to end: a passing stat or fork can hold its last mount.
+func (l *Loop) hasFilesystem() (bool, error) {
+	claimed, err := l.claimed()
+	if !claimed || err != nil {
+		return false, err
+	}
+	if points, err := l.Points(); len(points) > 0 || err != nil {
+		return true, err
+	}
+	for patience := time.Now().Add(passingHold); claimed && time.Now().Before(patience); {
+		time.Sleep(retryInterval)
+		claimed, err = l.claimed()
+	}
+	return claimed, err
 }
 
 // releaseViews detaches the views whose device file is mounted nowhere, and

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -30,28 +29,10 @@ func deviceName(device uint64) (string, error) {
 	return filepath.Base(link), err
 }
 
-// AllowDiscards says whether discards reach the image, where they punch holes.
-// Since Linux 6.9 the setting outlives the attachment, so set it for each image,
-// and allow them again for the device's next user.
-func (l *Loop) AllowDiscards(allow bool) error {
-	queue := filepath.Join("/sys/block", loopName(l.number), "queue")
-	if !allow {
-		return setSysfs("0", queue, "discard_max_bytes")
-	}
-	text, err := readSysfs(queue, "discard_max_hw_bytes")
-	if err != nil {
-		return err
-	}
-	most, err := strconv.ParseUint(text, 10, 64)
-	if err != nil {
-		return err
-	}
-	if current, err := readSysfs(queue, "discard_max_bytes"); err != nil || current != "0" {
-		return err
-	}
-	// The limit must be a multiple of the granularity, which is at most this.
-	const alignment = 1 << 20
-	return setSysfs(strconv.FormatUint(most/alignment*alignment, 10), queue, "discard_max_bytes")
+// ForbidDiscards keeps discards from the image, where they would punch holes. On
+// old kernels Keep undoes it.
+func (l *Loop) ForbidDiscards() error {
+	return setSysfs("0", "/sys/block", loopName(l.number), "queue", "discard_max_bytes")
 }
 
 // AvoidZeroing stops an ext4 on the device from zeroing short unwritten extents:

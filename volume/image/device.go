@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 	"k8s.io/klog/v2"
@@ -15,7 +14,7 @@ import (
 )
 
 // withDevice calls use with the image's one loop device, and attaches it first if
-// need be. Afterwards the device goes unless something is mounted from it.
+// need be. If use fails, the device goes unless something is mounted from it.
 func withDevice(ctx context.Context, c volume.Copy, use func(*mount.Loop) error) error {
 	loop, err := mount.FindLoop(c.Data())
 	if errors.Is(err, mount.ErrNotAttached) {
@@ -30,15 +29,22 @@ func withDevice(ctx context.Context, c volume.Copy, use func(*mount.Loop) error)
 	if !loop.Ours() {
 		return fmt.Errorf("%w: something else has attached its image to %s; detach that", volume.ErrInUse, loop.Path())
 	}
-	err = loop.AllowDiscards(c.Limit != volume.LimitReserved)
+	err = protectReservation(c, loop)
 	if err == nil {
 		err = use(loop)
 	}
-	if c.Mode == volume.Block && err == nil {
-		return nil // Its device file is mounted, which Release would search the mount table for.
+	if err == nil {
+		return nil
 	}
 	_, releaseErr := loop.Release()
 	return errors.Join(err, releaseErr)
+}
+
+func protectReservation(c volume.Copy, loop *mount.Loop) error {
+	if c.Limit != volume.LimitReserved {
+		return nil
+	}
+	return loop.ForbidDiscards()
 }
 
 func attach(ctx context.Context, c volume.Copy) (*mount.Loop, error) {
@@ -55,22 +61,36 @@ func attach(ctx context.Context, c volume.Copy) (*mount.Loop, error) {
 	return loop, err
 }
 
-// withMount calls use with the image's filesystem on a mount that nothing else sees.
-func withMount(ctx context.Context, c volume.Copy, options mount.Options, use func(*mount.Loop, *mount.Detached) error) error {
+// withMount calls use with the root of the image's filesystem, on a mount that nothing
+// else sees and that ends with the call.
+func withMount(ctx context.Context, c volume.Copy, use func(root string) error) error {
 	return withDevice(ctx, c, func(loop *mount.Loop) error {
-		root, err := mount.Filesystem(loop.Path(), c.Filesystem, options)
+		root, err := mountFilesystem(c, loop, mount.Options{})
 		if err != nil {
-			return explainMount(c, err)
-		}
-		defer root.Close()
-		if err := mount.Probe(root.Path()); err != nil {
-			return shutDown(err)
-		}
-		if err := loop.AvoidZeroing(); err != nil {
 			return err
 		}
-		return use(loop, root)
+		if err := errors.Join(use(root.Path()), root.Close()); err != nil {
+			return err
+		}
+		_, err = loop.Release()
+		return err
 	})
+}
+
+func mountFilesystem(c volume.Copy, loop *mount.Loop, options mount.Options) (*mount.Detached, error) {
+	root, err := mount.Filesystem(loop.Path(), c.Filesystem, options)
+	if err != nil {
+		return nil, explainMount(c, err)
+	}
+	if err = mount.Probe(root.Path()); err != nil {
+		err = shutDown(err)
+	} else {
+		err = loop.AvoidZeroing()
+	}
+	if err != nil {
+		return nil, errors.Join(err, root.Close())
+	}
+	return root, nil
 }
 
 // explainMount tells a bad option from a damaged filesystem, as far as the kernel lets it.
@@ -106,16 +126,15 @@ func shutDown(err error) error {
 // InUse reports whether the image is attached. It first releases a device that a
 // crash left with nothing mounted from it.
 func (*Backend) InUse(c volume.Copy) (bool, error) {
-	// udev, or a child that has yet to exec, may hold a released device for an instant.
-	for patience := time.Now().Add(time.Second); ; time.Sleep(5 * time.Millisecond) {
-		released, err := release(c)
-		if errors.Is(err, mount.ErrNotAttached) {
-			return false, nil
-		}
-		if err != nil || !released || time.Now().After(patience) {
-			return true, err
-		}
+	released, err := release(c)
+	if released && err == nil {
+		// It stays attached for as long as a pod has the device open.
+		_, err = release(c)
 	}
+	if errors.Is(err, mount.ErrNotAttached) {
+		return false, nil
+	}
+	return true, err
 }
 
 func release(c volume.Copy) (bool, error) {

@@ -18,8 +18,8 @@ func (b *Backend) Grow(ctx context.Context, c volume.Copy) error {
 		return err
 	}
 	// Even an idle filesystem is grown mounted, where its journal covers a crash.
-	err := withMount(ctx, c, mount.Options{}, func(_ *mount.Loop, root *mount.Detached) error {
-		return mount.Grow(root.Path(), c.Filesystem, c.Size)
+	err := withMount(ctx, c, func(root string) error {
+		return mount.Grow(root, c.Filesystem, c.Size)
 	})
 	if errors.Is(err, mount.ErrGrowRefused) {
 		err = b.growUnmounted(ctx, c, err)

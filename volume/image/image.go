@@ -163,11 +163,11 @@ func (b *Backend) WithTree(ctx context.Context, c volume.Copy, use func(string) 
 			return err
 		}
 	}
-	return withMount(ctx, c, mount.Options{}, func(_ *mount.Loop, root *mount.Detached) error {
-		if err := use(root.Path()); err != nil {
+	return withMount(ctx, c, func(root string) error {
+		if err := use(root); err != nil {
 			return err
 		}
-		return mount.SyncFilesystem(root.Path())
+		return mount.SyncFilesystem(root)
 	})
 }
 

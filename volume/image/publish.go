@@ -2,6 +2,7 @@ package image
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"stowage.dev/stowage/mount"
@@ -34,7 +35,12 @@ type filesystemBuilder struct {
 }
 
 func (b filesystemBuilder) SetUp(ctx context.Context, target string) error {
-	return withMount(ctx, b.copy, b.options, func(_ *mount.Loop, root *mount.Detached) error {
+	return withDevice(ctx, b.copy, func(loop *mount.Loop) error {
+		root, err := mountFilesystem(b.copy, loop, b.options)
+		if err != nil {
+			return err
+		}
+		defer root.Close()
 		return root.Attach(target)
 	})
 }
@@ -48,7 +54,7 @@ func (b deviceBuilder) SetUp(ctx context.Context, target string) error {
 	return withDevice(ctx, b.copy, func(device *mount.Loop) error {
 		// Keep comes before the bind: the target of a device that detached itself
 		// would lead to whichever image got the number next.
-		if err := device.Keep(); err != nil {
+		if err := errors.Join(device.Keep(), protectReservation(b.copy, device)); err != nil {
 			return err
 		}
 		if !b.readOnly {

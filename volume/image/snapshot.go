@@ -62,19 +62,19 @@ func reflinkDevice(from volume.Copy, target, source *os.File) (time.Time, error)
 // copyMounted does all that it can before the freeze, and the rest during it.
 func copyMounted(ctx context.Context, from volume.Copy, copier *copier, freeze volume.Freeze) (time.Time, error) {
 	var instant time.Time
-	err := withMount(ctx, from, mount.Options{}, func(_ *mount.Loop, root *mount.Detached) error {
-		if err := mount.SyncFilesystem(root.Path()); err != nil {
+	err := withMount(ctx, from, func(root string) error {
+		if err := mount.SyncFilesystem(root); err != nil {
 			return err
 		}
 		if !mount.HasReflink(from.Dir) {
 			if err := copier.copyBulk(ctx); err != nil {
 				return err
 			}
-			if err := mount.SyncFilesystem(root.Path()); err != nil {
+			if err := mount.SyncFilesystem(root); err != nil {
 				return err
 			}
 		}
-		return whileFrozen(ctx, root.Path(), freeze, func(ctx context.Context) error {
+		return whileFrozen(ctx, root, freeze, func(ctx context.Context) error {
 			instant = time.Now()
 			return copier.copy(ctx)
 		})

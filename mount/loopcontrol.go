@@ -1,0 +1,64 @@
+package mount
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Each attachment gets a new device, which is removed afterwards. The kernel's free
+// devices would not do: once discards are off on one, new kernels never turn them
+// on again, for us or for its next user. Our numbers lie above those in common use.
+const firstLoop, loopCount = 1024, 3072
+
+var (
+	lastLoop atomic.Uint32
+	sweep    sync.Once
+)
+
+func controlLoop(request uint, number int) error {
+	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
+	if err != nil {
+		return fmt.Errorf("%s; load the kernel module loop", err.Error())
+	}
+	defer control.Close()
+	return unix.IoctlSetInt(int(control.Fd()), request, number)
+}
+
+// addLoop makes a device and returns its number.
+func addLoop() (int, error) {
+	sweep.Do(func() { go removeIdleLoops() })
+	for range loopCount {
+		number := firstLoop + int(lastLoop.Add(1)%loopCount)
+		if err := controlLoop(unix.LOOP_CTL_ADD, number); !errors.Is(err, unix.EEXIST) {
+			return number, err
+		}
+	}
+	return 0, fmt.Errorf("all %d loop devices from number %d on are taken", loopCount, firstLoop)
+}
+
+// removeLoop removes a device that has been detached. One that stays open is left to
+// the next sweep.
+func removeLoop(number int) {
+	for patience := time.Now().Add(passingHold); time.Now().Before(patience); time.Sleep(retryInterval) {
+		if !errors.Is(controlLoop(unix.LOOP_CTL_REMOVE, number), unix.EBUSY) {
+			return
+		}
+	}
+}
+
+// removeIdleLoops removes what earlier processes left in our range. The kernel
+// refuses for a device that is attached or open.
+func removeIdleLoops() {
+	numbers, _ := loopNumbers()
+	for _, number := range numbers {
+		if number >= firstLoop && number < firstLoop+loopCount {
+			_ = controlLoop(unix.LOOP_CTL_REMOVE, number)
+		}
+	}
+}

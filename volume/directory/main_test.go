@@ -1,0 +1,9 @@
+package directory
+
+import (
+	"testing"
+
+	"stowage.dev/stowage/fakes/scratch"
+)
+
+func TestMain(m *testing.M) { scratch.Main(m) }

@@ -1,0 +1,9 @@
+package image
+
+import (
+	"testing"
+
+	"stowage.dev/stowage/fakes/scratch"
+)
+
+func TestMain(m *testing.M) { scratch.Main(m) }
