@@ -11,7 +11,7 @@ VM_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build .
 .PHONY: test unit test-vm e2e quick-image bin/sandbox demo sandbox-down
 
 test: ## Run all tests, as root
-	$(MAKE) --no-print-directory --jobs=1 unit test-vm e2e
+	$(MAKE) --no-print-directory --jobs=1 packages unit test-vm e2e
 
 unit: $(TEST_TOOLS) ## Run the unit, kernel and csi-sanity tests, with the race detector
 	CGO_ENABLED=1 go test -race -vet=off -run '$(RUN)' ./...
@@ -39,7 +39,9 @@ bin/sandbox:
 	go build -o $@ ./deploy/sandbox
 
 demo: ## Start a two-node sandbox, install Stowage and show a volume at work, as root
-	$(if $(SANDBOX),STOWAGE_SANDBOX='$(SANDBOX)') deploy/sandbox/demo
+	@[ $$(id -u) = 0 ] || { echo 'The demo needs root, for namespaces and loop devices: sudo env PATH="$$PATH" make demo' >&2; exit 1; }
+	$(MAKE) --no-print-directory --jobs=1 sandbox-packages kubernetes bin/sandbox image
+	@$(if $(SANDBOX),STOWAGE_SANDBOX='$(SANDBOX)') deploy/sandbox/demo
 
 sandbox-down: bin/sandbox ## Take the sandbox down
 	bin/sandbox $(if $(SANDBOX),--dir '$(SANDBOX)') down

@@ -26,9 +26,19 @@ define conda
 micromamba create --yes --quiet --prefix '$(1)' --override-channels --channel conda-forge $(2)
 endef
 
-.PHONY: tools downloads kubernetes
+SANDBOX_PACKAGES := buildah busybox-static containerd containernetworking-plugins crun debian-archive-keyring \
+	e2fsprogs etcd-server iproute2 iptables mmdebstrap
+TEST_PACKAGES := btrfs-progs gcc kmod libc6-dev postgresql qemu-system-x86 xfsprogs
 
-tools: downloads $(CONTROLLER_GEN) $(SNAPSHOT_CONTROLLER) ## Get every tool that is not a Debian package
+.PHONY: tools sandbox-packages packages downloads kubernetes
+
+tools: packages downloads $(CONTROLLER_GEN) $(SNAPSHOT_CONTROLLER) ## Get all that the tests, the linter and the generators need
+
+sandbox-packages:
+	@deploy/tools/debian-packages $(SANDBOX_PACKAGES)
+
+packages:
+	@deploy/tools/debian-packages $(SANDBOX_PACKAGES) $(TEST_PACKAGES)
 
 downloads: kubernetes $(CONDA_TOOLS) $(PROMTOOL)
 
@@ -46,7 +56,7 @@ $(CONDA_TOOLS):
 # Unpacked and not installed, because installing it starts a server.
 $(PROMTOOL):
 	mkdir -p $(TOOLS)/prometheus
-	cd $(TOOLS)/prometheus && apt-get download -qq prometheus && dpkg --extract prometheus_*.deb . && rm prometheus_*.deb
+	cd $(TOOLS)/prometheus && apt-get download -qq -o APT::Sandbox::User=root prometheus && dpkg --extract prometheus_*.deb . && rm prometheus_*.deb
 
 $(CONTROLLER_GEN):
 	go build -C deploy/tools -o $@ sigs.k8s.io/controller-tools/cmd/controller-gen

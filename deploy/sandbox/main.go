@@ -102,7 +102,9 @@ func downCommand(dir *string) *cobra.Command {
 func packCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "pack DIRECTORY ARCHIVE NAME [ENTRYPOINT...]", Short: "Make an image from a directory", Args: cobra.MinimumNArgs(3),
-		RunE: func(_ *cobra.Command, args []string) error { return image.Root(args[0]).Pack(args[1], args[2], args[3:]) },
+		RunE: func(_ *cobra.Command, args []string) error {
+			return image.Root(args[0]).Pack(args[1], args[2], args[3:])
+		},
 	}
 }
 

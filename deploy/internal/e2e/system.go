@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,15 +58,29 @@ func (c *Test) Metrics(pod *corev1.Pod) string {
 // The kubelet starts the next within a few seconds.
 func (c *Test) Kill(pod *corev1.Pod) {
 	c.t.Helper()
+	c.signal(pod, "SIGKILL")
+}
+
+// Pause stops a pod's container until resume is called or the test ends.
+func (c *Test) Pause(pod *corev1.Pod) (resume func()) {
+	c.t.Helper()
+	c.signal(pod, "SIGSTOP")
+	resume = sync.OnceFunc(func() { c.signal(pod, "SIGCONT") })
+	c.t.Cleanup(resume)
+	return resume
+}
+
+func (c *Test) signal(pod *corev1.Pod, signal string) {
+	c.t.Helper()
 	ctr := func(args ...string) (string, error) {
 		return run.Output(c.Sandbox.Command(c.Ctx, pod.Spec.NodeName, "ctr", append([]string{"--namespace=k8s.io"}, args...)...))
 	}
 	// The pod's status may still name a container that has ended.
 	filter := fmt.Sprintf(`labels."io.kubernetes.pod.uid"==%q,labels."io.cri-containerd.kind"==container`, pod.UID)
-	c.Eventually("a container of "+pod.Name+" to kill", func() error {
+	c.Eventually("a container of "+pod.Name+" to signal", func() error {
 		containers, err := ctr("containers", "list", "--quiet", filter)
 		for id := range strings.FieldsSeq(containers) {
-			if _, err = ctr("tasks", "kill", "--signal=SIGKILL", id); err == nil {
+			if _, err = ctr("tasks", "kill", "--signal="+signal, id); err == nil {
 				return nil
 			}
 		}
