@@ -50,7 +50,7 @@ func (s *Sandbox) startCluster(ctx context.Context) error {
 	if err := s.await(ctx, "/readyz"); err != nil {
 		return err
 	}
-	err := s.runController(ctx, controllerManager, "--use-service-account-credentials",
+	err := s.runController(ctx, ControllerManager, "--use-service-account-credentials",
 		"--service-account-private-key-file="+s.file(Control, "server.key"), "--root-ca-file="+s.file(Control, "ca.crt"),
 		"--flex-volume-plugin-dir="+s.file(Control, "flex"), "--kube-api-qps=200", "--kube-api-burst=400")
 	if err := errors.Join(err, s.runController(ctx, scheduler)); err != nil {

@@ -66,7 +66,7 @@ func (s *Sandbox) issueCredentials() error {
 		writeFile(s.file(Control, "server.crt"), server.certificatePEM),
 		writeFile(s.file(Control, "server.key"), server.keyPEM),
 		writeKubeconfig(s.Kubeconfig(), authority, "admin", "system:masters"),
-		writeKubeconfig(s.file(Control, controllerManager+".conf"), authority, "system:"+controllerManager),
+		writeKubeconfig(s.file(Control, ControllerManager+".conf"), authority, "system:"+ControllerManager),
 		writeKubeconfig(s.file(Control, scheduler+".conf"), authority, "system:"+scheduler),
 	}
 	for _, node := range s.Nodes() {

@@ -15,13 +15,13 @@ import (
 
 // The daemons that a sandbox starts by itself.
 const (
-	APIServer = "kube-apiserver"
-	Kubelet   = "kubelet"
+	APIServer         = "kube-apiserver"
+	ControllerManager = "kube-controller-manager"
+	Kubelet           = "kubelet"
 
-	containerd        = "containerd"
-	controllerManager = "kube-controller-manager"
-	etcd              = "etcd"
-	scheduler         = "kube-scheduler"
+	containerd = "containerd"
+	etcd       = "etcd"
+	scheduler  = "kube-scheduler"
 )
 
 // RunDaemon starts a program on a host, where it stays until it is stopped or the
@@ -38,12 +38,8 @@ func (s *Sandbox) StartDaemon(ctx context.Context, host, name string) error {
 	if s.daemonRuns(ctx, host, name) {
 		return nil
 	}
-	var argv []string
-	saved, err := os.ReadFile(s.file(host, "daemons", name))
+	argv, err := s.lastArguments(host, name)
 	if err != nil {
-		return fmt.Errorf("%s has no daemon %s: %w", host, name, err)
-	}
-	if err := json.Unmarshal(saved, &argv); err != nil {
 		return err
 	}
 	log, err := s.openLog(host, name)
@@ -62,6 +58,27 @@ func (s *Sandbox) StartDaemon(ctx context.Context, host, name string) error {
 		return fmt.Errorf("start %s on %s: %w", name, host, err)
 	}
 	return writeFile(s.file(host, "pids", name), []byte(strings.TrimSpace(pid.String())))
+}
+
+// RestartDaemon kills a daemon, and starts it again with more flags.
+func (s *Sandbox) RestartDaemon(ctx context.Context, host, name string, flags ...string) error {
+	argv, err := s.lastArguments(host, name)
+	if err != nil {
+		return err
+	}
+	if err := s.StopDaemon(ctx, host, name); err != nil {
+		return err
+	}
+	return s.RunDaemon(ctx, host, name, append(argv, flags...)...)
+}
+
+func (s *Sandbox) lastArguments(host, name string) (argv []string, err error) {
+	saved, err := os.ReadFile(s.file(host, "daemons", name))
+	if err != nil {
+		return nil, fmt.Errorf("%s has no daemon %s: %w", host, name, err)
+	}
+	err = json.Unmarshal(saved, &argv)
+	return argv, err
 }
 
 // StopDaemon kills a daemon, if it is running, and waits until it is gone.

@@ -63,7 +63,7 @@ func missingPackages() []string {
 }
 
 func checkKubernetes(ctx context.Context) error {
-	for _, program := range []string{APIServer, controllerManager, scheduler, Kubelet, "kubectl"} {
+	for _, program := range []string{APIServer, ControllerManager, scheduler, Kubelet, "kubectl"} {
 		if _, err := exec.LookPath(program); err != nil {
 			return fmt.Errorf("%s is not on PATH", program)
 		}
