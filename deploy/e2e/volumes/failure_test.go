@@ -188,11 +188,6 @@ func TestSyncedDataSurvivesAPowerCut(t *testing.T) {
 	c.Clean()
 }
 
-func restartKubelet(c *e2e.Test, node string) {
-	c.NoError(c.Sandbox.StopDaemon(c.Ctx, node, sandbox.Kubelet))
-	c.NoError(c.Sandbox.StartDaemon(c.Ctx, node, sandbox.Kubelet))
-}
-
 func TestRestartsDisturbNoPod(t *testing.T) {
 	c := serial(t)
 	c.Claim("data", "stowage", "32Mi")
@@ -204,7 +199,7 @@ func TestRestartsDisturbNoPod(t *testing.T) {
 		name string
 		do   func()
 	}{
-		{"kubelet", func() { restartKubelet(c, "node1") }},
+		{"kubelet", func() { c.NoError(c.Sandbox.RestartDaemon(c.Ctx, "node1", sandbox.Kubelet)) }},
 		{"agent", func() { c.KillAgent("node1") }},
 		{"agent-pod", func() { c.ReplaceAgent("node1") }},
 	} {
@@ -233,7 +228,7 @@ func TestDeletedNodeRegistersAgain(t *testing.T) {
 		}
 		return nil
 	})
-	restartKubelet(c, "node2")
+	c.NoError(c.Sandbox.RestartDaemon(c.Ctx, "node2", sandbox.Kubelet))
 	c.Run("after", "data")
 	want(t, "the file", c.Exec("after", "cat /data/file"), "kept")
 	want(t, "the PersistentVolume's UID", c.Bound("data").UID, pv.UID)
