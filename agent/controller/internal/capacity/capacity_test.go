@@ -1,0 +1,59 @@
+package capacity
+
+import (
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/controller/internal/scene"
+)
+
+func TestOffers(t *testing.T) {
+	const wait = storagev1.VolumeBindingWaitForFirstConsumer
+	now := time.Now()
+	foreign := scene.Class("foreign", wait, nil)
+	foreign.Provisioner = "example.com"
+	classes := []*storagev1.StorageClass{
+		scene.Class("image", wait, nil),
+		scene.Class("lax", wait, map[string]string{"backend": "directory", "quota": "preferred"}),
+		scene.Class("strict", wait, map[string]string{"backend": "directory"}),
+		scene.Class("btrfs", wait, map[string]string{"backend": "subvolume"}),
+		scene.Class("elsewhere", wait, map[string]string{"pool": "nvme"}),
+		scene.Class("typo", wait, map[string]string{"thinn": "true"}),
+		scene.Class("immediate", storagev1.VolumeBindingImmediate, nil),
+		foreign,
+	}
+	shun := func(needed int64, left time.Duration) func(*v1alpha1.Pool) {
+		return func(p *v1alpha1.Pool) {
+			p.Spec.Shun = &v1alpha1.Shun{Bytes: 64 << 20, NeededBytes: needed, Until: metav1.NewTime(now.Add(left))}
+		}
+	}
+	for name, c := range map[string]struct {
+		edit func(*v1alpha1.Pool)
+		want string
+	}{
+		"open":                 {func(*v1alpha1.Pool) {}, "100Mi"},
+		"offline":              {func(p *v1alpha1.Pool) { p.Status.Online = false }, ""},
+		"drained":              {func(p *v1alpha1.Pool) { p.Spec.Unschedulable = true }, ""},
+		"shunned":              {shun(128<<20, time.Minute), "63Mi"},
+		"shunned until lately": {shun(128<<20, -time.Second), "100Mi"},
+		"shunned, then freed":  {shun(100<<20, time.Minute), "100Mi"},
+	} {
+		pool := scene.Pool("a", "100Mi")
+		c.edit(pool)
+		got, want := map[string]string{}, map[string]string{}
+		for _, offer := range offers("a", []*v1alpha1.Pool{pool}, classes, now) {
+			got[offer.StorageClassName] = offer.MaximumVolumeSize.String()
+		}
+		if c.want != "" {
+			want["image"], want["lax"] = c.want, c.want
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
