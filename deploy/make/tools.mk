@@ -30,9 +30,9 @@ SANDBOX_PACKAGES := buildah busybox-static containerd containernetworking-plugin
 	e2fsprogs etcd-server iproute2 iptables mmdebstrap
 TEST_PACKAGES := btrfs-progs gcc kmod libc6-dev postgresql qemu-system-x86 xfsprogs
 
-.PHONY: tools sandbox-packages packages downloads kubernetes
+.PHONY: tools sandbox-packages packages downloads go-tools base-image kubernetes
 
-tools: packages downloads $(CONTROLLER_GEN) $(SNAPSHOT_CONTROLLER) ## Get all that the tests, the linter and the generators need
+tools: packages downloads go-tools ## Get all that the tests, the linter and the generators need
 
 sandbox-packages:
 	@deploy/tools/debian-packages $(SANDBOX_PACKAGES)
@@ -41,6 +41,11 @@ packages:
 	@deploy/tools/debian-packages $(SANDBOX_PACKAGES) $(TEST_PACKAGES)
 
 downloads: kubernetes $(CONDA_TOOLS) $(PROMTOOL)
+
+go-tools: $(CONTROLLER_GEN) $(SNAPSHOT_CONTROLLER)
+
+base-image:
+	deploy/tools/build-image '$(TOOLS)'
 
 kubernetes: ## Get Kubernetes 1.34, unless it is on PATH
 	@[[ $$(kubelet --version 2>&1) == *' v$(basename $(KUBERNETES_VERSION)).'* ]] && command -v kube-apiserver >/dev/null || \
