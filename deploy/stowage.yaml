@@ -160,19 +160,24 @@ spec:
                   claim's pods can run.
                 maxLength: 253
                 type: string
+                x-kubernetes-validations:
+                - message: node is immutable
+                  rule: self == oldSelf
               pool:
                 description: |-
                   Pool is the target pool, which may be on the same node. If empty, it is the
                   one with the same name as now.
                 maxLength: 63
                 type: string
+                x-kubernetes-validations:
+                - message: pool is immutable
+                  rule: self == oldSelf
             required:
             - claimName
             type: object
             x-kubernetes-validations:
             - message: 'node and pool are immutable: cancel this Move and make another'
-              rule: self.?node.orValue("") == oldSelf.?node.orValue("") && self.?pool.orValue("")
-                == oldSelf.?pool.orValue("")
+              rule: has(self.node) == has(oldSelf.node) && has(self.pool) == has(oldSelf.pool)
             - message: 'cancel cannot be taken back: make another Move'
               rule: self.?cancel.orValue(false) || !oldSelf.?cancel.orValue(false)
           status:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/time/rate"
@@ -37,9 +38,10 @@ type batch struct {
 
 // An offerer is the sender's half of the exchange of blocks.
 type offerer struct {
-	out     *encoder
-	in      *decoder
-	seed    uint64
+	out  *encoder
+	in   *decoder
+	seed uint64
+	// limiter is nil for no limit.
 	limiter *rate.Limiter
 
 	// batches is a ring: asked of them await a reply, and the next is being filled.
@@ -116,17 +118,30 @@ func (o *offerer) deliver(ctx context.Context) error {
 		if !o.in.flag() {
 			continue
 		}
-		if err := o.limiter.WaitN(ctx, len(block)); err != nil {
-			return err
-		}
-		o.out.tag(tagBlock)
-		if _, err := o.out.out.Write(block); err != nil {
+		if err := o.sendBlock(ctx, block); err != nil {
 			return err
 		}
 	}
 	*b = batch{buffer: b.buffer[:0], blocks: b.blocks[:0]}
 	o.oldest, o.asked = (o.oldest+1)%len(o.batches), o.asked-1
 	return o.in.err
+}
+
+func (o *offerer) sendBlock(ctx context.Context, block []byte) error {
+	o.out.tag(tagBlock)
+	if o.limiter == nil {
+		return o.out.block(block)
+	}
+	// Writing often, however low the rate, is how a hang-up gets noticed.
+	for piece := range slices.Chunk(block, o.limiter.Burst()) {
+		if err := o.limiter.WaitN(ctx, len(piece)); err != nil {
+			return err
+		}
+		if err := errors.Join(o.out.block(piece), o.out.flush()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // drain delivers all that is outstanding.

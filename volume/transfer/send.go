@@ -12,6 +12,9 @@ import (
 	"stowage.dev/stowage/volume"
 )
 
+// burstsPerSecond is how evenly a limited rate is spread.
+const burstsPerSecond = 10
+
 // SendOptions shape one pass.
 type SendOptions struct {
 	// Exact says that nothing should be writing to the source, and fails the pass
@@ -26,15 +29,14 @@ type SendOptions struct {
 // which must buffer a few KiB as a socket does. It closes conn if ctx ends.
 func Send(ctx context.Context, conn io.ReadWriteCloser, path string, options SendOptions) error {
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	limit := rate.Inf
-	if options.BytesPerSecond > 0 {
-		limit = rate.Limit(options.BytesPerSecond)
-	}
 	s := &sender{exact: options.Exact, offerer: offerer{
-		out: newEncoder(conn), in: newDecoder(conn), limiter: rate.NewLimiter(limit, batchBytes),
+		out: newEncoder(conn), in: newDecoder(conn),
 		// With a new seed for each pass, no content can be made to collide.
 		seed: rand.Uint64(),
 	}}
+	if limit := options.BytesPerSecond; limit > 0 {
+		s.limiter = rate.NewLimiter(rate.Limit(limit), int(limit/burstsPerSecond)+1)
+	}
 	err := s.send(ctx, path)
 	if ctx.Err() != nil && err != nil {
 		return context.Cause(ctx)

@@ -76,6 +76,12 @@ func (e *encoder) unsigned(n uint64) { e.bytes(binary.AppendUvarint(e.scratch[:0
 func (e *encoder) signed(n int64)    { e.unsigned(uint64(n)) }
 func (e *encoder) flush() error      { return e.out.Flush() }
 
+// block writes p, and leaves it out of the stream's checksum: it has its own.
+func (e *encoder) block(p []byte) error {
+	_, err := e.out.Write(p)
+	return err
+}
+
 func (e *encoder) flag(set bool) {
 	if set {
 		e.unsigned(1)
@@ -140,7 +146,7 @@ func (d *decoder) fail(err error) {
 	}
 }
 
-// block fills p, and leaves it out of the stream's checksum: it has its own.
+// block fills p, and leaves it out of the stream's checksum.
 func (d *decoder) block(p []byte) {
 	if d.err == nil {
 		_, err := io.ReadFull(d.in, p)

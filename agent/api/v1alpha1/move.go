@@ -35,7 +35,7 @@ type Move struct {
 
 // MoveSpec is the wish.
 //
-// +kubebuilder:validation:XValidation:rule="self.?node.orValue(\"\") == oldSelf.?node.orValue(\"\") && self.?pool.orValue(\"\") == oldSelf.?pool.orValue(\"\")",message="node and pool are immutable: cancel this Move and make another"
+// +kubebuilder:validation:XValidation:rule="has(self.node) == has(oldSelf.node) && has(self.pool) == has(oldSelf.pool)",message="node and pool are immutable: cancel this Move and make another"
 // +kubebuilder:validation:XValidation:rule="self.?cancel.orValue(false) || !oldSelf.?cancel.orValue(false)",message="cancel cannot be taken back: make another Move"
 type MoveSpec struct {
 	// ClaimName names a claim in the Move's namespace.
@@ -46,10 +46,12 @@ type MoveSpec struct {
 	// Node is the target. If empty, one is chosen where the volumes fit and the
 	// claim's pods can run.
 	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="node is immutable"
 	Node string `json:"node,omitempty"`
 	// Pool is the target pool, which may be on the same node. If empty, it is the
 	// one with the same name as now.
 	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="pool is immutable"
 	Pool string `json:"pool,omitempty"`
 	// Evict stops the claim's pods through the Eviction API once the bulk is
 	// copied. Without it the move waits for them to stop.

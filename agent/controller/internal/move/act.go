@@ -82,7 +82,7 @@ func (c *controller) take(ctx context.Context, s step, wish v1alpha1.MoveSpec) e
 		_, err = c.Client.Volumes().Update(ctx, s.edited(wish), metav1.UpdateOptions{})
 	}
 	if err != nil {
-		return fmt.Errorf("claim %s: %s: %w", s.leg.name, s.action, err)
+		return fmt.Errorf("claim %s: could not %s: %w", s.leg.name, s.action, err)
 	}
 	return nil
 }

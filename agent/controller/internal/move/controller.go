@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
@@ -28,6 +29,8 @@ type controller struct {
 
 	loop     *loop.Loop
 	starting sync.Mutex
+	// failures holds why a move's last step failed, for its next report.
+	failures sync.Map
 }
 
 // Run carries out Moves until ctx ends.
@@ -100,26 +103,17 @@ func (c *controller) reconcile(ctx context.Context, name string) error {
 			d.heldUp(v1alpha1.ReasonEvictionRefused, "pod %s may not be evicted yet, and is asked again: %v", pod.Name, err)
 		}
 	}
+	if failure, failed := c.failures.LoadAndDelete(name); failed && d.reason == "" && len(d.steps) > 0 {
+		d.heldUp(v1alpha1.ReasonFailed, "%v", failure)
+	}
 	// The report comes before the steps, because the last of them leaves nothing
 	// else to tell how the move ended.
-	var wish v1alpha1.MoveSpec
 	if s.move != nil {
 		if err := c.report(ctx, s.move, statusOf(s, d)); err != nil {
 			return err
 		}
-		wish = s.move.Spec
 	}
-	return c.proceed(ctx, name, s, d, wish)
-}
-
-func (c *controller) proceed(ctx context.Context, name string, s state, d decision, wish v1alpha1.MoveSpec) error {
-	var failures []error
-	for _, next := range d.steps {
-		err := c.take(ctx, next, wish)
-		klog.FromContext(ctx).V(1).Info("Took a step", "move", name, "volume", next.leg.either().Spec.Handle, "step", next.action, "err", err)
-		failures = append(failures, err)
-	}
-	switch err := errors.Join(failures...); {
+	switch err := c.proceed(ctx, name, s, d); {
 	case err != nil:
 		return err
 	case len(d.steps) > 0:
@@ -129,4 +123,30 @@ func (c *controller) proceed(ctx context.Context, name string, s state, d decisi
 	default:
 		return nil
 	}
+}
+
+// proceed takes each claim's step, whatever becomes of the others.
+func (c *controller) proceed(ctx context.Context, name string, s state, d decision) error {
+	var wish v1alpha1.MoveSpec
+	if s.move != nil {
+		wish = s.move.Spec
+	}
+	var failures []error
+	for _, next := range d.steps {
+		begun, v := time.Now(), next.leg.either()
+		err := c.take(ctx, next, wish)
+		switch {
+		case err == nil:
+			klog.FromContext(ctx).Info("Took a step of a move", "step", next.action, "volume", v.Spec.Handle,
+				"claim", klog.KRef(markOf(v).Claim.Namespace, next.leg.name), "duration", time.Since(begun))
+		case apierrors.IsConflict(err):
+		case s.move != nil && d.phase == v1alpha1.MoveReverting:
+			// The status keeps the reason for going back.
+			c.Events.Warn(s.move, "MoveStepFailed", err.Error())
+		default:
+			c.failures.Store(name, err)
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
 }

@@ -150,7 +150,7 @@ func (l *leg) objection() (reason, message string) {
 	switch {
 	case !l.claimed() || l.source != nil && l.source.Spec.Order != nil:
 		return v1alpha1.ReasonClaimGone, fmt.Sprintf("claim %s was deleted", l.name)
-	case l.source == nil || l.target == nil || markOf(l.source).Returned:
+	case l.source == nil || l.target == nil || l.target.Spec.Source == nil || markOf(l.source).Returned:
 		return v1alpha1.ReasonMissing, fmt.Sprintf("a Volume of claim %s was removed", l.name)
 	case l.pv == nil && markOf(l.source).Saved == nil:
 		return v1alpha1.ReasonMissing, fmt.Sprintf("the PersistentVolume of claim %s was deleted", l.name)
@@ -168,15 +168,18 @@ const copyingMessage = "copying the bulk; pods keep running"
 func copyBulk(s state) decision {
 	d := decision{phase: v1alpha1.MoveCopying, message: copyingMessage}
 	for _, l := range s.legs {
-		if l.copied() {
-			continue
-		}
-		d.relay(l, l.target)
-		if l.target.Spec.Source != nil && l.target.Spec.Source.BytesPerSecond != s.move.Spec.BytesPerSecond {
-			d.do(setRate, l)
+		if !l.copied() {
+			d.awaitPass(l, s.move.Spec)
 		}
 	}
 	return d
+}
+
+func (d *decision) awaitPass(l *leg, wish v1alpha1.MoveSpec) {
+	d.relay(l, l.target)
+	if l.target.Spec.Source.BytesPerSecond != wish.BytesPerSecond {
+		d.do(setRate, l)
+	}
 }
 
 // stopPods first bars the way for new pods, and only then turns to the running ones.
@@ -249,7 +252,7 @@ func finish(s state) decision {
 		if !l.final() {
 			d.do(startFinalPass, l)
 		} else if !d.rebind(l, heldAt(l.source)) && !l.exact() {
-			d.relay(l, l.target)
+			d.awaitPass(l, s.move.Spec)
 		}
 	}
 	// A stranded pod has nothing mounted and cannot start, so evicting it disturbs
@@ -289,7 +292,8 @@ func (d *decision) revert(l *leg) {
 	switch {
 	case l.source != nil && !markOf(l.source).Returned:
 		d.do(returnSource, l)
-	case l.source == nil && l.claimed() && d.rebind(l, binding{node: l.target.Spec.Source.Node, keeper: l.target}):
+	case l.source == nil && l.target.Spec.Source != nil && l.claimed() &&
+		d.rebind(l, binding{node: l.target.Spec.Source.Node, keeper: l.target}):
 	case l.target != nil:
 		d.do(abandonTarget, l)
 	case l.source.Spec.Order != nil:

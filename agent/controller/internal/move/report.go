@@ -27,11 +27,9 @@ func statusOf(s state, d decision) v1alpha1.MoveStatus {
 		}
 		sum.Bytes += part.Bytes
 		sum.TotalBytes += part.TotalBytes
-		if l.target.Status.Phase == v1alpha1.Filling {
-			sum.BytesPerSecond += part.BytesPerSecond
-		}
+		sum.BytesPerSecond += part.BytesPerSecond
 	}
-	if sum.BytesPerSecond > 0 {
+	if sum.TotalBytes > 0 {
 		status.Progress = &sum
 	}
 	return status
