@@ -97,7 +97,8 @@ func (p *volumePass) fill(ctx context.Context, into volume.Copy) error {
 	go func() {
 		defer close(stopped)
 		_ = wait.PollUntilContextCancel(reporting, progressInterval, false, func(context.Context) (bool, error) {
-			if progress := latest.Load(); progress != nil {
+			// The last pass's failure stays on show until this one gets somewhere.
+			if progress := latest.Load(); progress != nil || p.status.ObservedGeneration != p.object.Generation {
 				p.status.Progress = progress
 				p.explain(ctx, &p.status.Outcome, p.object.Generation, nil)
 			}
