@@ -14,11 +14,9 @@ import (
 // HasRoomFor checks that a volume of that size takes more than one of half of it could.
 func (n *Node) HasRoomFor(target string, size int64) {
 	n.t.Helper()
-	path := filepath.Join(target, "room")
-	if want, fitted := size/2+2*MiB, n.Pour(path, size/2+2*MiB); fitted != want {
-		n.t.Fatalf("only %d of %d bytes fitted into a volume of %d", fitted, want, size)
-	}
-	n.Check(os.Remove(path))
+	file, err := os.Create(filepath.Join(target, "room"))
+	n.Check(err)
+	n.Check(errors.Join(unix.Fallocate(int(file.Fd()), 0, 0, size/2+2*MiB), file.Close(), os.Remove(file.Name())))
 }
 
 func grows(n *Node) {

@@ -1,0 +1,57 @@
+package pool_test
+
+import (
+	"fmt"
+	"testing"
+
+	"stowage.dev/stowage/fakes/scratch"
+	"stowage.dev/stowage/volume"
+	"stowage.dev/stowage/volume/directory"
+	"stowage.dev/stowage/volume/image"
+	"stowage.dev/stowage/volume/volumetest"
+)
+
+// beside measures each backend on a node with no other volume, and with 200 mounted.
+func beside(b *testing.B, measure func(*testing.B, *volumetest.Node)) {
+	b.Helper()
+	for _, backend := range []volume.Backend{image.New(), directory.New()} {
+		for _, others := range []int{0, 200} {
+			b.Run(fmt.Sprintf("%s/others=%d", backend.Name(), others), func(b *testing.B) {
+				n := volumetest.NewNode(b, volumetest.Subject{
+					Backend: backend, Record: volume.Record{Quota: volume.QuotaPreferred, Size: 64 * mib},
+					Disk: scratch.Spec{Filesystem: "ext4", Size: 32 << 30},
+				})
+				for range others {
+					n.Publish(n.Create())
+				}
+				measure(b, n)
+			})
+		}
+	}
+}
+
+func BenchmarkCreate(b *testing.B) {
+	beside(b, func(b *testing.B, n *volumetest.Node) {
+		for b.Loop() {
+			c := n.Create()
+			b.StopTimer()
+			n.Erase(c)
+			b.StartTimer()
+		}
+	})
+}
+
+func BenchmarkFirstPublish(b *testing.B) {
+	beside(b, func(b *testing.B, n *volumetest.Node) {
+		for b.Loop() {
+			b.StopTimer()
+			c := n.Create()
+			b.StartTimer()
+			target := n.Publish(c)
+			b.StopTimer()
+			n.Unpublish(target)
+			n.Erase(c)
+			b.StartTimer()
+		}
+	})
+}
