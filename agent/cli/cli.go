@@ -13,8 +13,9 @@ import (
 
 // AddCommands adds the operator's subcommands to the root command.
 func AddCommands(root *cobra.Command) {
+	root.AddCommand(claimCommand(), statusCommand(), explainCommand(), versionCommand())
+	root.AddCommand(recoverCommand(), discardCommand(), forgetCommand(), repairCommand(), importCommand())
 	root.AddCommand(moveCommands()...)
-	root.AddCommand(versionCommand())
 	adoptName(root, os.Args)
 }
 

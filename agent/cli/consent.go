@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +16,8 @@ import (
 // consent holds the flags of a command that shows its plan and asks.
 type consent struct {
 	yes, dryRun bool
+	// timeout runs from the answer on.
+	timeout time.Duration
 }
 
 func addConsentFlags(cmd *cobra.Command) *consent {
@@ -35,6 +38,8 @@ func (c *consent) carryOut(ctx context.Context, s *session, p *plan.Plan) error 
 			return err
 		}
 	}
+	ctx, cancel := within(ctx, c.timeout)
+	defer cancel()
 	return p.Run(ctx, s.out)
 }
 
@@ -61,4 +66,20 @@ func (s *session) confirm(ctx context.Context) error {
 	default:
 		return errors.New("nothing was changed: answer yes, or pass --yes")
 	}
+}
+
+// planner works out a command's plan, and changes nothing.
+type planner func(ctx context.Context, s *session, args []string) (*plan.Plan, error)
+
+// planned makes a command that shows its plan, asks, and carries the plan out.
+func planned(cmd *cobra.Command, complete completer, decide planner) *cobra.Command {
+	c := addConsentFlags(cmd)
+	cmd.Flags().DurationVar(&c.timeout, "timeout", 0, "give up waiting after this long; 0 means no limit")
+	return onCluster(cmd, complete, func(ctx context.Context, s *session, args []string) error {
+		p, err := decide(ctx, s, args)
+		if err != nil {
+			return err
+		}
+		return c.carryOut(ctx, s, p)
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -124,4 +125,12 @@ func claimName(arg string) (string, error) {
 
 func isClaimKind(kind string) bool {
 	return slices.Contains([]string{"pvc", "claim", "persistentvolumeclaim", "persistentvolumeclaims"}, strings.ToLower(kind))
+}
+
+// within applies the value of --timeout, where zero means no limit.
+func within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, timeout)
 }

@@ -1,14 +1,12 @@
-HELM ?= helm
-CONTROLLER_GEN ?= controller-gen
+GENERATE += snapshot-crds
 
 .PHONY: manifest snapshot-crds
 
-manifest: ## Render deploy/stowage.yaml from the chart
-	@mkdir -p bin
-	echo '# Rendered from deploy/chart by `make manifest`. Do not edit.' > bin/stowage.yaml
-	$(HELM) template stowage deploy/chart --namespace default --kube-version 1.34.0 >> bin/stowage.yaml
-	mv bin/stowage.yaml deploy/stowage.yaml
+manifest: $(HELM) ## Render deploy/stowage.yaml from the chart
+	{ echo '# Rendered from deploy/chart by `make manifest`. Do not edit.'; \
+		$(HELM) template stowage deploy/chart --namespace default --kube-version 1.34.0; } > deploy/stowage.yaml.new
+	mv deploy/stowage.yaml.new deploy/stowage.yaml
 
-snapshot-crds: ## Generate the chart's snapshot CRDs from the upstream Go types
+snapshot-crds: $(CONTROLLER_GEN)
 	$(CONTROLLER_GEN) crd:maxDescLen=0 output:crd:dir=deploy/chart/files/snapshot-crds \
 		paths=github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1

@@ -1,0 +1,210 @@
+package adopt
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/cli/internal/inventory"
+	"stowage.dev/stowage/agent/cli/internal/output"
+	"stowage.dev/stowage/agent/cli/internal/plan"
+	"stowage.dev/stowage/agent/internal/class"
+)
+
+func (im *importer) claims() typedcorev1.PersistentVolumeClaimInterface {
+	return im.client.Kube.CoreV1().PersistentVolumeClaims(im.successor.Namespace)
+}
+
+func (im *importer) persistentVolumes() typedcorev1.PersistentVolumeInterface {
+	return im.client.Kube.CoreV1().PersistentVolumes()
+}
+
+func (im *importer) retain(ctx context.Context) error {
+	return plan.Retain(ctx, im.persistentVolumes(), im.original)
+}
+
+// copyBulk goes on with the copy of an earlier run if that is of any use.
+func (im *importer) copyBulk(ctx context.Context) error {
+	v, err := im.client.Volumes().Get(ctx, im.volume.Name, metav1.GetOptions{})
+	if err == nil && !v1alpha1.IsEstablished(v) && (!im.fits(v) || v.Spec.Order != nil || v.Status.Phase == v1alpha1.Refused) {
+		if err := plan.Erase(ctx, im.client, v); err != nil {
+			return err
+		}
+	}
+	if _, err := im.client.Volumes().Create(ctx, im.volume, metav1.CreateOptions{}); unlessExists(err) != nil {
+		return err
+	}
+	return im.awaitVolume(ctx, func(s v1alpha1.VolumeStatus) bool { return s.Phase == v1alpha1.Copied || s.Phase == v1alpha1.Ready })
+}
+
+// awaitVolume waits for the node's answer to the Volume's present spec.
+func (im *importer) awaitVolume(ctx context.Context, done func(v1alpha1.VolumeStatus) bool) error {
+	return plan.Await(ctx, func(ctx context.Context) (string, error) {
+		v, err := im.client.Volumes().Get(ctx, im.volume.Name, metav1.GetOptions{})
+		if err != nil {
+			return "", err
+		}
+		im.volume = v
+		switch s := v.Status; {
+		case s.Phase == v1alpha1.Refused:
+			return "", im.refused(ctx)
+		case s.ObservedGeneration == v.Generation && s.Reason != "":
+			return "", fmt.Errorf("node %s: %s; it keeps trying, and running this again goes on from here", v.Spec.Node, s.Message)
+		case s.ObservedGeneration == v.Generation && done(s):
+			return "", nil
+		case s.Progress != nil:
+			return fmt.Sprintf("the copy (%s of %s); run this again to go on", output.Bytes(s.Progress.Bytes), output.Bytes(s.Progress.TotalBytes)), nil
+		}
+		return fmt.Sprintf("node %s; run this again to go on", v.Spec.Node), nil
+	})
+}
+
+// refused clears the empty Volume away, and returns the node's reason.
+func (im *importer) refused(ctx context.Context) error {
+	v, cure := im.volume, "the original's files are untouched"
+	if v.Status.Reason == v1alpha1.ReasonNoSpace {
+		cure += ". If they need more than the claim's size, run this again with a larger --size"
+	}
+	if err := plan.Erase(ctx, im.client, v); err != nil {
+		cure += fmt.Sprintf(" (Volume %s is left: %v)", v.Name, err)
+	}
+	return fmt.Errorf("node %s refused: %s; %s", v.Spec.Node, v.Status.Message, cure)
+}
+
+// fence deletes the old claim under a finalizer. No pod can start on such a
+// claim, and no StatefulSet can make a blank one in its place.
+func (im *importer) fence(ctx context.Context) error {
+	if err := im.stillIdle(ctx); err != nil {
+		return err
+	}
+	if err := im.saveClaim(ctx); err != nil {
+		return err
+	}
+	err := plan.Edit(ctx, im.claims(), im.old, func(claim *corev1.PersistentVolumeClaim) error {
+		if !slices.Contains(claim.Finalizers, fence) {
+			claim.Finalizers = append(claim.Finalizers, fence)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := plan.Delete(ctx, im.claims(), im.old, metav1.DeleteOptions{}); err != nil {
+		return err
+	}
+	// A pod may have slipped in just before the deletion.
+	return im.stillIdle(ctx)
+}
+
+func (im *importer) stillIdle(ctx context.Context) error {
+	in, err := inventory.Load(ctx, im.client, inventory.Pods(im.old.Namespace))
+	if err != nil {
+		return err
+	}
+	return checkIdle(in, im.old)
+}
+
+// saveClaim records the successor on the original, whose policy it sets again:
+// all depends on that, and the copy may have taken hours.
+func (im *importer) saveClaim(ctx context.Context) error {
+	text, err := json.Marshal(im.successor)
+	if err != nil {
+		return err
+	}
+	return plan.Edit(ctx, im.persistentVolumes(), im.original, func(pv *corev1.PersistentVolume) error {
+		pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, savedClaim, string(text))
+		return nil
+	})
+}
+
+func (im *importer) finishCopy(ctx context.Context) error {
+	err := im.changeVolume(ctx, func(v *v1alpha1.Volume) {
+		if v.Spec.Source != nil {
+			v.Spec.Source.Final = true
+		}
+	})
+	if err != nil {
+		return err
+	}
+	err = im.changeVolume(ctx, func(v *v1alpha1.Volume) {
+		v1alpha1.Establish(v)
+		v.Spec.Role = v1alpha1.Active
+	})
+	if err != nil {
+		return err
+	}
+	// The Volume's claim has no UID yet, so this is reserved by name and cannot be released.
+	_, err = im.persistentVolumes().Create(ctx, class.PersistentVolume(im.volume, im.policy), metav1.CreateOptions{})
+	return unlessExists(err)
+}
+
+// changeVolume edits the Volume, and waits until the node has it whole in its new role.
+func (im *importer) changeVolume(ctx context.Context, change func(*v1alpha1.Volume)) error {
+	if err := plan.Edit(ctx, im.client.Volumes(), im.volume, func(v *v1alpha1.Volume) error { change(v); return nil }); err != nil {
+		return err
+	}
+	return im.awaitVolume(ctx, func(s v1alpha1.VolumeStatus) bool { return s.Phase == v1alpha1.Ready && s.Role == im.volume.Spec.Role })
+}
+
+func (im *importer) replaceClaim(ctx context.Context) error {
+	if err := im.releaseOld(ctx); err != nil {
+		return err
+	}
+	if _, err := im.claims().Create(ctx, im.successor, metav1.CreateOptions{}); unlessExists(err) != nil {
+		return fmt.Errorf("%w; the data is safe, and running this again goes on from here", err)
+	}
+	if err := plan.Await(ctx, im.successorBound); err != nil {
+		return err
+	}
+	if err := im.changeVolume(ctx, func(v *v1alpha1.Volume) { v.Spec.Source = nil }); err != nil {
+		return err
+	}
+	return plan.Edit(ctx, im.persistentVolumes(), im.original, func(pv *corev1.PersistentVolume) error {
+		delete(pv.Annotations, savedClaim)
+		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, importedTo, im.volume.Spec.Handle)
+		return nil
+	})
+}
+
+func (im *importer) releaseOld(ctx context.Context) error {
+	if im.old == nil {
+		return nil
+	}
+	err := plan.Edit(ctx, im.claims(), im.old, func(claim *corev1.PersistentVolumeClaim) error {
+		claim.Finalizers = slices.DeleteFunc(claim.Finalizers, func(name string) bool { return name == fence })
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return plan.AwaitGone(ctx, im.claims(), im.old.Name, im.old.UID, plan.Finalizers)
+}
+
+func (im *importer) successorBound(ctx context.Context) (string, error) {
+	claim, err := im.claims().Get(ctx, im.successor.Name, metav1.GetOptions{})
+	switch {
+	case err != nil:
+		return "", err
+	case claim.Spec.VolumeName != im.successor.Spec.VolumeName:
+		return "", errors.New("something else has made a claim of that name; delete that claim and run this again")
+	case claim.Status.Phase != corev1.ClaimBound:
+		return "the new claim to bind", nil
+	}
+	return "", nil
+}
+
+func unlessExists(err error) error {
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}

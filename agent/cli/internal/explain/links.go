@@ -1,0 +1,252 @@
+package explain
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/cli/internal/inventory"
+	"stowage.dev/stowage/agent/kube/claimlock"
+	"stowage.dev/stowage/volume/claim"
+)
+
+// verdict is a link without its name. No link after a final one is looked at.
+type verdict struct {
+	Link
+
+	final bool
+}
+
+func ok(format string, args ...any) verdict {
+	return verdict{Link: Link{State: OK, Detail: fmt.Sprintf(format, args...)}}
+}
+
+func waiting(format string, args ...any) verdict {
+	return verdict{Link: Link{State: Waiting, Detail: fmt.Sprintf(format, args...)}}
+}
+
+func broken(problem, cure string) verdict {
+	return verdict{Link: Link{State: Broken, Detail: problem, Cure: cure}, final: true}
+}
+
+func troubled(t *inventory.Trouble) verdict { return broken(t.Problem, t.Cure) }
+
+// told is a broken link in Stowage's own words, which give the cure after a
+// semicolon if they know one.
+func told(message, otherCure string) verdict {
+	if problem, cure, found := strings.Cut(message, "; "); found {
+		return broken(problem, cure)
+	}
+	return broken(message, otherCure)
+}
+
+func (v verdict) last() verdict {
+	v.final = true
+	return v
+}
+
+var skipped = verdict{Link: Link{State: Skipped}}
+
+func (f *facts) diagnose() []Link {
+	var links []Link
+	ended := false
+	for _, step := range []struct {
+		name  string
+		check func() verdict
+	}{
+		{"pod", f.checkPod},
+		{"claim", f.checkClaim},
+		{"lock", f.checkLock},
+		{"PersistentVolume", f.checkPersistentVolume},
+		{"UID check", f.checkUID},
+		{"node", f.checkNode},
+		{"mount", f.checkMount},
+	} {
+		found := skipped
+		if !ended {
+			found = step.check()
+			ended = found.final
+		}
+		found.Name = step.name
+		links = append(links, found.Link)
+	}
+	return links
+}
+
+func (f *facts) checkPod() verdict {
+	switch {
+	case f.Pod == nil:
+		return waiting("no pod uses the claim")
+	case f.Pod.Spec.NodeName == "":
+		return ok("%s has no node yet", f.Pod.Name)
+	default:
+		return ok("%s is %s on %s", f.Pod.Name, f.Pod.Status.Phase, f.Pod.Spec.NodeName)
+	}
+}
+
+func (f *facts) checkClaim() verdict {
+	switch {
+	case errors.Is(f.refusal, claim.ErrClaimMissing):
+		return broken(fmt.Sprintf("claim %s does not exist in namespace %s", f.name, f.namespace),
+			fmt.Sprintf("correct the name, or create it: `stowage claim apply %s --size 1Gi -n %s`", f.name, f.namespace))
+	case errors.Is(f.refusal, claim.ErrNotPodsVolume):
+		return told(f.refusal.Error(), "delete the claim")
+	case f.Claim.DeletionTimestamp != nil:
+		return broken(fmt.Sprintf("claim %s is being deleted, and no new pod can use it", f.name), f.deletionCure())
+	case f.unbound():
+		return f.checkClass()
+	}
+	return ok("%s requests %s and is %s", f.name, f.Claim.Spec.Resources.Requests.Storage(), f.Claim.Status.Phase)
+}
+
+func (f *facts) deletionCure() string {
+	var names []string
+	for _, pod := range f.in.PodsNaming(f.Claim) {
+		names = append(names, pod.Name)
+	}
+	if len(names) == 0 {
+		return fmt.Sprintf("it goes when its finalizers do: %v", f.Claim.Finalizers)
+	}
+	return "it goes once these pods are deleted: " + strings.Join(names, ", ")
+}
+
+func (f *facts) checkLock() verdict {
+	if !f.unbound() {
+		return ok("not needed once the claim is bound")
+	}
+	if trouble := f.in.ControllerTrouble(); trouble != nil {
+		return troubled(trouble)
+	}
+	switch record, err := claimlock.Read(f.Claim); {
+	case err != nil:
+		return waiting("its record is corrupt; a controller will replace it")
+	case record.HolderIdentity == "":
+		return ok("free")
+	case !slices.Contains(f.in.ReadyControllers(), record.HolderIdentity):
+		return waiting("last held by %s, which is gone; another controller can take it after %d s",
+			record.HolderIdentity, record.LeaseDurationSeconds)
+	default:
+		return ok("held by %s", record.HolderIdentity)
+	}
+}
+
+func (f *facts) checkPersistentVolume() verdict {
+	pv := f.PersistentVolume
+	switch {
+	case f.unbound():
+		return f.checkProvisioning()
+	case f.holdingMove() != nil:
+		return f.checkMove()
+	case pv == nil:
+		return broken(fmt.Sprintf("PersistentVolume %s does not exist", f.Claim.Spec.VolumeName),
+			"run `stowage recover`, which makes it again if a pool still holds the data")
+	case f.handle() == "":
+		return ok("%s is not Stowage's", pv.Name).last()
+	}
+	return ok("%s has %s, and policy %s", pv.Name, pv.Spec.Capacity.Storage(), pv.Spec.PersistentVolumeReclaimPolicy)
+}
+
+// holdingMove returns the move that keeps the claim from being used now, or nil.
+func (f *facts) holdingMove() *v1alpha1.Move {
+	move := f.move()
+	holding := []v1alpha1.MovePhase{v1alpha1.MoveWaiting, v1alpha1.MoveFinishing, v1alpha1.MoveSwitching, v1alpha1.MoveReverting}
+	if move != nil && slices.Contains(holding, move.Status.Phase) {
+		return move
+	}
+	return nil
+}
+
+func (f *facts) checkMove() verdict {
+	move := f.holdingMove()
+	state := fmt.Sprintf("move %s holds back new pods (%s): %s", move.Name, move.Status.Phase, move.Status.Message)
+	if move.Status.Reason == "" {
+		return waiting("%s", state).last()
+	}
+	return broken(state, fmt.Sprintf("clear what it waits for, or run `stowage move %s -n %s --cancel`", f.name, f.namespace))
+}
+
+func (f *facts) checkUID() verdict {
+	switch {
+	case f.unbound():
+		return skipped
+	case f.refusal == nil:
+		return ok("claimRef has the claim's UID, %s", f.Claim.UID)
+	case errors.Is(f.refusal, claim.ErrWrongUID) && f.PersistentVolume.Spec.ClaimRef.UID == "" && f.reservedForClaim():
+		return waiting("the PersistentVolume is reserved for this claim by name, and is about to be bound")
+	}
+	return told(f.refusal.Error(), "correct the PersistentVolume's claimRef")
+}
+
+func (f *facts) reservedForClaim() bool {
+	ref := f.PersistentVolume.Spec.ClaimRef
+	return ref.Namespace == f.namespace && ref.Name == f.name && f.Claim.Status.Phase == corev1.ClaimPending
+}
+
+func (f *facts) checkNode() verdict {
+	if f.node() == "" && f.unbound() {
+		return f.checkPlacement()
+	}
+	if f.node() == "" {
+		return broken("no Volume object says where volume "+f.handle()+" lies", "run `stowage recover`")
+	}
+	if trouble := f.nodeTrouble(); trouble != nil {
+		return troubled(trouble)
+	}
+	return ok("the agent on %s is ready, and pool %s is online", f.node(), f.poolName())
+}
+
+func (f *facts) nodeTrouble() *inventory.Trouble {
+	if trouble := cmp.Or(f.in.NodeTrouble(f.node()), f.in.PoolTrouble(f.node(), f.poolName())); trouble != nil || f.registered() {
+		return trouble
+	}
+	return &inventory.Trouble{
+		Problem: fmt.Sprintf("the kubelet on %s has not registered %s", f.node(), v1alpha1.Driver),
+		Cure:    "set the chart's kubeletDir to the kubelet's root directory",
+	}
+}
+
+func (f *facts) checkMount() verdict {
+	if f.unbound() {
+		return skipped
+	}
+	if trouble := inventory.VolumeTrouble(f.volume()); trouble != nil {
+		return troubled(trouble)
+	}
+	switch pod := f.Pod; {
+	case pod == nil || inventory.Finished(pod):
+		return ok("the volume is healthy and idle")
+	case f.unschedulable() != "":
+		return broken(fmt.Sprintf("the pod can run only on %s, where the volume is, and the scheduler says: %s", f.node(), f.unschedulable()),
+			f.schedulingCure())
+	case pod.Spec.NodeName != "" && pod.Spec.NodeName != f.node():
+		return broken(fmt.Sprintf("the pod is on %s, but the volume is on %s", pod.Spec.NodeName, f.node()),
+			"create the pod without spec.nodeName, or run "+f.moveCommand(pod.Spec.NodeName))
+	case started(pod):
+		return ok("mounted for %s", pod.Name)
+	case f.mountFailure() != "":
+		return broken(f.mountFailure(), "act on that message; the kubelet tries again within two minutes. If the filesystem "+
+			"is damaged, stop the pod and run "+inventory.RepairCommand(f.namespace, f.name))
+	}
+	return waiting("the kubelet has not mounted it yet")
+}
+
+func (f *facts) schedulingCure() string {
+	others := slices.DeleteFunc(f.in.Users(f.Claim), func(name string) bool { return name == f.Pod.Name })
+	switch {
+	case slices.Contains(f.Claim.Spec.AccessModes, corev1.ReadWriteOncePod) && len(others) > 0:
+		return "the claim is ReadWriteOncePod: stop " + strings.Join(others, ", ")
+	case f.in.Node(f.node()).Spec.Unschedulable:
+		return fmt.Sprintf("%s is cordoned: run `kubectl uncordon %[1]s`, or %s", f.node(), f.moveCommand("NODE"))
+	default:
+		return fmt.Sprintf("let the pod fit on %s, or run %s", f.node(), f.moveCommand("NODE"))
+	}
+}
+
+func (f *facts) moveCommand(to string) string {
+	return fmt.Sprintf("`stowage move %s -n %s --to %s`", f.name, f.namespace, to)
+}

@@ -1,0 +1,130 @@
+package explain
+
+import (
+	"fmt"
+	"strings"
+
+	storagev1 "k8s.io/api/storage/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/cli/internal/output"
+	"stowage.dev/stowage/agent/internal/class"
+)
+
+// checkClass judges the claim link while there is no volume.
+func (f *facts) checkClass() verdict {
+	name := storagehelpers.GetPersistentVolumeClaimClass(f.Claim)
+	switch named := f.class(); {
+	case name == "":
+		return broken("the claim has no StorageClass, so nothing provisions it",
+			"make it again with a class, or install the chart with storageClasses.default=true; "+f.ownClasses())
+	case named == nil:
+		return broken(fmt.Sprintf("StorageClass %q does not exist", name), "create it, or make the claim again with another; "+f.ownClasses())
+	case named.Provisioner != v1alpha1.Driver:
+		return waiting("%s is Pending, and its class %s belongs to %s, not to Stowage", f.name, name, named.Provisioner).last()
+	}
+	// The controller's own checks, which need no event to have been sent or kept.
+	parameters, err := class.Parse(f.class())
+	if err != nil {
+		return broken(err.Error(), "make the class again with that parameter corrected")
+	}
+	if _, err := parameters.Storage(f.Claim, f.class()); err != nil {
+		return told(err.Error(), "make the claim again, with that corrected")
+	}
+	return ok("%s requests %s of class %s and is Pending", f.name, f.Claim.Spec.Resources.Requests.Storage(), name)
+}
+
+func (f *facts) ownClasses() string {
+	var names []string
+	for _, own := range f.classes {
+		if own.Provisioner == v1alpha1.Driver {
+			names = append(names, own.Name)
+		}
+	}
+	if len(names) == 0 {
+		return "no class has the provisioner " + v1alpha1.Driver
+	}
+	return "Stowage's classes are " + strings.Join(names, ", ")
+}
+
+// checkProvisioning judges the PersistentVolume link while there is none. The
+// state of the nodes is newer than any event, so a fault there is left to the node link.
+func (f *facts) checkProvisioning() verdict {
+	nodeAtFault := f.node() != "" && f.nodeTrouble() != nil || f.node() == "" && f.checkRoom().State == Broken
+	switch v := f.volume(); {
+	case nodeAtFault:
+		return waiting("not made yet")
+	case v != nil && v.Status.Phase == v1alpha1.Filling && v.Status.Reason == "":
+		return waiting("its data is being copied in")
+	case v != nil && v.Status.Reason != "":
+		return told(v.Status.Message, "see the agent's log below")
+	case f.complaint() != "":
+		return told(f.complaint(), "correct the claim or its class")
+	}
+	return waiting("not made yet")
+}
+
+// checkPlacement judges the node link while no node is chosen.
+func (f *facts) checkPlacement() verdict {
+	if room := f.checkRoom(); room.State == Broken {
+		return room
+	}
+	mode := f.class().VolumeBindingMode
+	switch {
+	case mode == nil || *mode == storagev1.VolumeBindingImmediate:
+		return waiting("the controller has not chosen one yet")
+	case f.Pod == nil:
+		return waiting("one is chosen when a pod first uses the claim")
+	case f.Pod.Spec.NodeName != "":
+		return broken("the pod sets spec.nodeName, so the scheduler never chooses a node for the claim",
+			"use a nodeSelector in place of spec.nodeName")
+	case f.unschedulable() != "":
+		return broken("the scheduler finds no node for the pod: "+f.unschedulable(),
+			"let the pod run on a node whose pool has room; `stowage status` shows them")
+	}
+	return waiting("the scheduler has not chosen one yet")
+}
+
+// checkRoom asks whether any node at all could take the claim.
+func (f *facts) checkRoom() verdict {
+	var first, roomiest *v1alpha1.Pool
+	for _, pool := range f.in.Pools {
+		if pool.Spec.Name != f.poolName() {
+			continue
+		}
+		if first == nil {
+			first = pool
+		}
+		open := f.parameters().Suits(pool) == nil && f.in.NodeTrouble(pool.Spec.Node) == nil
+		if open && (roomiest == nil || pool.Status.Available.Cmp(roomiest.Status.Available) > 0) {
+			roomiest = pool
+		}
+	}
+	want := f.Claim.Spec.Resources.Requests.Storage()
+	switch {
+	case len(f.in.Agents) == 0:
+		return broken("no node has an agent", "see the events of the DaemonSet stowage-node, and its namespace's Pod Security label")
+	case first == nil:
+		return broken(fmt.Sprintf("no node has a pool named %q", f.poolName()), "add it to the chart's pools, or correct the class's parameter pool")
+	case roomiest == nil:
+		return f.whyClosed(first)
+	case roomiest.Status.Available.Cmp(*want) < 0:
+		return broken(
+			fmt.Sprintf("no node has room for %s in pool %s: the most available is %s, on %s",
+				want, f.poolName(), output.Bytes(roomiest.Status.Available.Value()), roomiest.Spec.Node),
+			"make the claim again with a smaller size, delete claims or snapshots, or add a disk")
+	}
+	return ok("")
+}
+
+func (f *facts) whyClosed(pool *v1alpha1.Pool) verdict {
+	node := pool.Spec.Node
+	if trouble := f.in.NodeTrouble(node); trouble != nil {
+		return troubled(trouble)
+	}
+	if trouble := f.in.PoolTrouble(node, pool.Spec.Name); trouble != nil {
+		return troubled(trouble)
+	}
+	return told(fmt.Sprintf("no node can serve the class: on %s, %v", node, f.parameters().Suits(pool)), "see `stowage status`")
+}

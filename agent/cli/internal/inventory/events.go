@@ -1,0 +1,34 @@
+package inventory
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/agent/internal/client"
+)
+
+// Events returns the events about an object, newest first.
+func Events(ctx context.Context, c *client.Set, object metav1.Object) ([]*corev1.Event, error) {
+	var events []*corev1.Event
+	about := metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(object.GetUID())}
+	err := List(ctx, "events", c.Kube.CoreV1().Events(object.GetNamespace()).List, about, &events)
+	// Times are in whole seconds. Names end in the time of the first sighting, and settle a tie.
+	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return lastSeen(a).Compare(lastSeen(b)) })
+	slices.Reverse(events)
+	return events, err
+}
+
+func lastSeen(event *corev1.Event) time.Time {
+	switch {
+	case event.Series != nil:
+		return event.Series.LastObservedTime.Time
+	case !event.LastTimestamp.IsZero():
+		return event.LastTimestamp.Time
+	default:
+		return event.EventTime.Time
+	}
+}

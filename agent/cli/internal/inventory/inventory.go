@@ -1,0 +1,202 @@
+// Package inventory reads what a cluster says about its storage, and answers
+// questions on it from memory. Commands decide on an Inventory, so that their
+// decisions are pure functions.
+package inventory
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/volume/claim"
+)
+
+// Objects are the lists that were read. Those that were not asked for are empty.
+type Objects struct {
+	Nodes             []*corev1.Node
+	Pools             []*v1alpha1.Pool
+	Volumes           []*v1alpha1.Volume
+	Snapshots         []*v1alpha1.Snapshot
+	PersistentVolumes []*corev1.PersistentVolume
+	Claims            []*corev1.PersistentVolumeClaim
+	Pods              []*corev1.Pod
+	// Agents and Controllers are Stowage's own pods.
+	Agents, Controllers []*corev1.Pod
+	// SnapshotContents holds the name of the VolumeSnapshotContent for each handle.
+	SnapshotContents map[string]string
+}
+
+// Inventory is Objects with indexes. A lookup returns nil for what is not there.
+type Inventory struct {
+	Objects
+
+	nodes    map[string]*corev1.Node
+	agents   map[string]*corev1.Pod
+	pools    map[string]*v1alpha1.Pool
+	copies   map[string][]*v1alpha1.Volume
+	byName   map[string]*corev1.PersistentVolume
+	byHandle map[string][]*corev1.PersistentVolume
+	claims   map[types.NamespacedName]*corev1.PersistentVolumeClaim
+	pods     map[types.NamespacedName][]*corev1.Pod
+}
+
+// New indexes objects.
+func New(objects Objects) *Inventory {
+	in := &Inventory{
+		Objects:  objects,
+		nodes:    index(objects.Nodes, (*corev1.Node).GetName),
+		pools:    index(objects.Pools, (*v1alpha1.Pool).GetName),
+		byName:   index(objects.PersistentVolumes, (*corev1.PersistentVolume).GetName),
+		byHandle: group(objects.PersistentVolumes, Handle),
+		copies:   group(objects.Volumes, func(v *v1alpha1.Volume) string { return v.Spec.Handle }),
+		claims:   index(objects.Claims, ClaimKey),
+		agents:   map[string]*corev1.Pod{},
+		pods:     map[types.NamespacedName][]*corev1.Pod{},
+	}
+	delete(in.byHandle, "")
+	for _, agent := range objects.Agents {
+		// During an upgrade a node can have an old pod beside its new one.
+		if !Ready(in.agents[agent.Spec.NodeName]) {
+			in.agents[agent.Spec.NodeName] = agent
+		}
+	}
+	for _, pod := range objects.Pods {
+		for _, use := range claim.Uses(pod) {
+			key := types.NamespacedName{Namespace: pod.Namespace, Name: use.Claim}
+			in.pods[key] = append(in.pods[key], pod)
+		}
+	}
+	return in
+}
+
+func index[K comparable, T any](items []T, key func(T) K) map[K]T {
+	byKey := make(map[K]T, len(items))
+	for _, item := range items {
+		byKey[key(item)] = item
+	}
+	return byKey
+}
+
+func group[T any](items []T, key func(T) string) map[string][]T {
+	groups := map[string][]T{}
+	for _, item := range items {
+		groups[key(item)] = append(groups[key(item)], item)
+	}
+	return groups
+}
+
+// Node returns a node by name.
+func (in *Inventory) Node(name string) *corev1.Node { return in.nodes[name] }
+
+// Agent returns Stowage's pod on a node.
+func (in *Inventory) Agent(node string) *corev1.Pod { return in.agents[node] }
+
+// Pool returns a node's pool.
+func (in *Inventory) Pool(node, name string) *v1alpha1.Pool {
+	return in.pools[v1alpha1.PoolName(node, name)]
+}
+
+// Copies returns the Volumes of a handle.
+func (in *Inventory) Copies(handle string) []*v1alpha1.Volume { return in.copies[handle] }
+
+// Active returns the Volume of a handle that mounts.
+func (in *Inventory) Active(handle string) *v1alpha1.Volume {
+	for _, v := range in.copies[handle] {
+		if v.Spec.Role == v1alpha1.Active {
+			return v
+		}
+	}
+	return nil
+}
+
+// PersistentVolume returns one by name.
+func (in *Inventory) PersistentVolume(name string) *corev1.PersistentVolume { return in.byName[name] }
+
+// WithHandle returns the PersistentVolumes of a handle. There are two while
+// someone replaces one with another.
+func (in *Inventory) WithHandle(handle string) []*corev1.PersistentVolume { return in.byHandle[handle] }
+
+// Claim returns a claim by name.
+func (in *Inventory) Claim(namespace, name string) *corev1.PersistentVolumeClaim {
+	return in.claims[types.NamespacedName{Namespace: namespace, Name: name}]
+}
+
+// ClaimOf returns the claim that a PersistentVolume belongs to, checked by UID.
+func (in *Inventory) ClaimOf(pv *corev1.PersistentVolume) *corev1.PersistentVolumeClaim {
+	ref := pv.Spec.ClaimRef
+	if ref == nil {
+		return nil
+	}
+	if c := in.Claim(ref.Namespace, ref.Name); c != nil && claim.CheckClaimRef(pv, c) == nil {
+		return c
+	}
+	return nil
+}
+
+// PodsNaming returns the pods that name a claim, whether or not they have finished.
+func (in *Inventory) PodsNaming(c *corev1.PersistentVolumeClaim) []*corev1.Pod {
+	return in.pods[ClaimKey(c)]
+}
+
+// Users returns the names of the pods that name a claim and have not finished.
+func (in *Inventory) Users(c *corev1.PersistentVolumeClaim) []string {
+	names := []string{}
+	for _, pod := range in.PodsNaming(c) {
+		if !Finished(pod) {
+			names = append(names, pod.Name)
+		}
+	}
+	return names
+}
+
+// Serving reports whether a pool can be believed to be online: the status of a
+// pool on a dead node stays as it was.
+func (in *Inventory) Serving(pool *v1alpha1.Pool) bool {
+	return pool != nil && pool.Status.Online && NodeReady(in.Node(pool.Spec.Node))
+}
+
+// ReadyControllers returns the names of the controller replicas that are ready.
+func (in *Inventory) ReadyControllers() []string {
+	var names []string
+	for _, pod := range in.Controllers {
+		if Ready(pod) {
+			names = append(names, pod.Name)
+		}
+	}
+	return names
+}
+
+// ClaimKey returns a claim's namespace and name, which print as namespace/name.
+func ClaimKey(c *corev1.PersistentVolumeClaim) types.NamespacedName {
+	return types.NamespacedName{Namespace: c.Namespace, Name: c.Name}
+}
+
+// Handle returns a PersistentVolume's handle, or "" if it is not Stowage's.
+func Handle(pv *corev1.PersistentVolume) string {
+	if pv == nil || pv.Spec.CSI == nil || pv.Spec.CSI.Driver != v1alpha1.Driver {
+		return ""
+	}
+	return pv.Spec.CSI.VolumeHandle
+}
+
+// Ready reports whether there is a pod, and it is ready and not being deleted.
+func Ready(pod *corev1.Pod) bool {
+	return pod != nil && pod.DeletionTimestamp == nil &&
+		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		})
+}
+
+// Finished reports whether a pod's containers have ended for good.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// NodeReady reports whether there is a node, and its kubelet is ready.
+func NodeReady(node *corev1.Node) bool {
+	return node != nil && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}

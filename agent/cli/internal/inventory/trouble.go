@@ -1,0 +1,107 @@
+package inventory
+
+import (
+	"cmp"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+)
+
+// Trouble is something that is wrong, and what to do about it. The functions
+// that look for one return nil if all is well.
+type Trouble struct {
+	Problem string `json:"problem"`
+	Cure    string `json:"cure"`
+}
+
+// ControllerTrouble says why nothing is provisioned.
+func (in *Inventory) ControllerTrouble() *Trouble {
+	switch {
+	case len(in.Controllers) == 0:
+		return &Trouble{"no controller is running", "scale up or reinstall the Deployment stowage-controller"}
+	case len(in.ReadyControllers()) == 0:
+		return podTrouble("no controller is ready", in.Controllers[0])
+	}
+	return nil
+}
+
+// NodeTrouble says why a node serves no volume.
+func (in *Inventory) NodeTrouble(name string) *Trouble {
+	gone := fmt.Sprintf("bring it back; if its disk is in another node, run `stowage recover`; "+
+		"if both are gone for good, run `stowage forget %s`", name)
+	switch agent := in.Agent(name); {
+	case in.Node(name) == nil:
+		return &Trouble{fmt.Sprintf("node %s is not in the cluster", name), gone}
+	case !NodeReady(in.Node(name)):
+		return &Trouble{fmt.Sprintf("node %s is not ready", name), gone}
+	case agent == nil:
+		return &Trouble{
+			fmt.Sprintf("the agent on %s is down: the node has no stowage-node pod", name),
+			"see the events of the DaemonSet stowage-node, its node selector, and its namespace's Pod Security label",
+		}
+	case !Ready(agent):
+		return podTrouble(fmt.Sprintf("the agent on %s is down", name), agent)
+	}
+	return nil
+}
+
+func podTrouble(problem string, pod *corev1.Pod) *Trouble {
+	state := "not ready"
+	for _, container := range pod.Status.ContainerStatuses {
+		if waiting := container.State.Waiting; waiting != nil {
+			state = "in " + waiting.Reason
+		}
+	}
+	return &Trouble{
+		fmt.Sprintf("%s: pod %s is %s", problem, pod.Name, state),
+		fmt.Sprintf("see `kubectl describe pod -n %[1]s %[2]s` and `kubectl logs -n %[1]s %[2]s`", pod.Namespace, pod.Name),
+	}
+}
+
+// PoolTrouble says why a node's pool serves no volume.
+func (in *Inventory) PoolTrouble(node, name string) *Trouble {
+	switch pool := in.Pool(node, name); {
+	case pool == nil:
+		return &Trouble{fmt.Sprintf("node %s has no pool %s", node, name), "add it to the chart's pools, with a path for that node"}
+	case !pool.Status.Online:
+		return &Trouble{
+			fmt.Sprintf("pool %s on %s is offline: %s", name, node, cmp.Or(pool.Status.Message, "its agent has yet to open it")),
+			fmt.Sprintf("mount its disk at %s; if the disk is gone for good, run `stowage forget %s --pool %s`",
+				cmp.Or(pool.Status.Path, "its path"), node, name),
+		}
+	}
+	return nil
+}
+
+// VolumeTrouble says why a copy is not healthy.
+func VolumeTrouble(v *v1alpha1.Volume) *Trouble {
+	reason, message := v.Status.Reason, v.Status.Message
+	if health := meta.FindStatusCondition(v.Status.Conditions, v1alpha1.ConditionHealthy); health != nil && health.Status == metav1.ConditionFalse {
+		reason, message = health.Reason, health.Message
+	} else if reason == "" {
+		return nil
+	}
+	return &Trouble{fmt.Sprintf("the volume is unhealthy (%s): %s", reason, message), volumeCure(v, reason)}
+}
+
+func volumeCure(v *v1alpha1.Volume, reason string) string {
+	switch reason {
+	case v1alpha1.ReasonDamaged:
+		return "stop its pods and run " + RepairCommand(v.Spec.Claim.Namespace, v.Spec.Claim.Name) + ", or restore a snapshot"
+	case v1alpha1.ReasonMissing:
+		return fmt.Sprintf("put its files back in pool %s on %s, or restore a snapshot into a new claim", v.Spec.Pool, v.Spec.Node)
+	case v1alpha1.ReasonNoSpace:
+		return fmt.Sprintf("free space in pool %s on %s, or move volumes off it with `stowage move`", v.Spec.Pool, v.Spec.Node)
+	default:
+		return fmt.Sprintf("see the log of the agent on %s", v.Spec.Node)
+	}
+}
+
+// RepairCommand returns the command that repairs a claim, quoted for a message.
+func RepairCommand(namespace, claim string) string {
+	return fmt.Sprintf("`stowage repair %s -n %s`", claim, namespace)
+}

@@ -1,0 +1,126 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// MaxBytes is the size of the largest file that is read.
+const MaxBytes = 16 << 20
+
+// document is one of a file's documents, as JSON, and the line where it starts.
+type document struct {
+	line int
+	json []byte
+}
+
+// readText returns the input as UTF-8. Windows PowerShell's > writes UTF-16.
+func readText(r io.Reader) ([]byte, error) {
+	raw, err := io.ReadAll(io.LimitReader(r, MaxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(raw) > MaxBytes {
+		return nil, fmt.Errorf("larger than %d MiB; split it", MaxBytes>>20)
+	}
+	// The UTF-8 decoder would replace bad bytes in silence, so it never sees the mark.
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), bytes.TrimPrefix(raw, []byte(byteOrderMark)))
+	if err != nil || !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+		return nil, errors.New("not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8")
+	}
+	// Files that were joined bring their marks along.
+	return bytes.ReplaceAll(text, []byte("\n"+byteOrderMark), []byte("\n")), nil
+}
+
+const byteOrderMark = "\uFEFF"
+
+// split returns the documents of a YAML or JSON stream.
+func split(text []byte) ([]document, error) {
+	if start := bytes.TrimSpace(text); !bytes.HasPrefix(start, []byte("{")) && !bytes.HasPrefix(start, []byte("[")) {
+		return splitYAML(text)
+	}
+	documents, jsonErr := splitJSON(text)
+	if jsonErr == nil {
+		return documents, nil
+	}
+	// YAML can start with a brace too.
+	if documents, err := splitYAML(text); err == nil {
+		return documents, nil
+	}
+	return nil, jsonErr
+}
+
+func splitJSON(text []byte) ([]document, error) {
+	var documents []document
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	line, counted := 1, int64(0)
+	lineAt := func(offset int64) int {
+		line += bytes.Count(text[counted:max(offset, counted)], []byte("\n"))
+		counted = max(offset, counted)
+		return line
+	}
+	for {
+		var raw json.RawMessage
+		var syntax *json.SyntaxError
+		switch err := decoder.Decode(&raw); {
+		case errors.Is(err, io.EOF):
+			return documents, nil
+		case errors.As(err, &syntax):
+			return nil, fmt.Errorf("line %d: bad JSON: %w", lineAt(syntax.Offset), err)
+		case err != nil:
+			return nil, fmt.Errorf("the JSON is cut short: %w", err)
+		}
+		documents = append(documents, document{line: lineAt(decoder.InputOffset() - int64(len(raw))), json: raw})
+	}
+}
+
+func splitYAML(text []byte) ([]document, error) {
+	var documents []document
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var root yaml.Node
+		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		line := root.Content[0].Line
+		keepText(&root, false)
+		var value any
+		if err := root.Decode(&value); err != nil {
+			return nil, err
+		}
+		raw, err := json.Marshal(value)
+		if err != nil {
+			return nil, fmt.Errorf("line %d: not a Kubernetes object: %w", line, err)
+		}
+		documents = append(documents, document{line: line, json: raw})
+	}
+}
+
+// textFields are the fields of a claim that hold the user's own words.
+var textFields = sets.New("name", "namespace", "labels", "annotations", "matchLabels", "values",
+	"storageClassName", "volumeName", "storage")
+
+// keepText stops YAML from reading the label 1.10 as 1.1, or the name 007 as 7.
+func keepText(node *yaml.Node, text bool) {
+	if node.Kind == yaml.AliasNode && node.Alias.Kind == yaml.ScalarNode {
+		*node = *node.Alias
+	}
+	if tag := node.ShortTag(); text && node.Kind == yaml.ScalarNode && tag != "!!null" && tag != "!!merge" {
+		node.Tag = "!!str"
+	}
+	for i, child := range node.Content {
+		isValue := node.Kind == yaml.MappingNode && i%2 == 1
+		keepText(child, text || isValue && textFields.Has(node.Content[i-1].Value))
+	}
+}

@@ -1,0 +1,155 @@
+package recovery
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/cli/internal/inventory"
+	"stowage.dev/stowage/agent/cli/internal/plan"
+	"stowage.dev/stowage/agent/internal/client"
+)
+
+type forgetter struct {
+	planner
+
+	node, pool string
+	// deleted holds the pods that the plan deletes; one can have several claims.
+	deleted map[types.UID]bool
+}
+
+// Forget plans to delete every object that waits for a node, or for one of its
+// pools if pool is set. It erases nothing: should the disk come back, Recover
+// finds its volumes.
+func Forget(c *client.Set, in *inventory.Inventory, node, pool string) (*plan.Plan, error) {
+	f := &forgetter{planner: planner{client: c, in: in}, node: node, pool: pool, deleted: map[types.UID]bool{}}
+	if err := f.checkGone(); err != nil {
+		return nil, err
+	}
+	for _, v := range in.Volumes {
+		if f.covers(v.Spec.Node, v.Spec.Pool) {
+			f.forgetVolume(v)
+		}
+	}
+	for _, pv := range in.PersistentVolumes {
+		if handle := inventory.Handle(pv); pool == "" && handle != "" && len(in.Copies(handle)) == 0 && pinnedTo(pv, node) {
+			f.forgetBinding(pv)
+		}
+	}
+	for _, snapshot := range in.Snapshots {
+		if f.covers(snapshot.Spec.Node, snapshot.Spec.Pool) {
+			f.forgetSnapshot(snapshot)
+		}
+	}
+	// Pools go last: while anything names the old ID, the node takes no blank disk.
+	for _, object := range in.Pools {
+		if f.covers(object.Spec.Node, object.Spec.Name) {
+			f.Add("delete Pool "+object.Name, func(ctx context.Context) error {
+				return plan.Delete(ctx, c.Pools(), object, metav1.DeleteOptions{})
+			})
+		}
+	}
+	if len(f.Steps) == 0 {
+		return nil, fmt.Errorf("nothing in Stowage names %s; `stowage status` lists the nodes and pools", f.subject())
+	}
+	if pool == "" && in.Node(node) != nil && !inventory.NodeReady(in.Node(node)) {
+		f.Notef("The Node object stays. `kubectl delete node %s` removes it.", node)
+	}
+	return &f.Plan, nil
+}
+
+func (f *forgetter) covers(node, pool string) bool {
+	return node == f.node && (f.pool == "" || pool == f.pool)
+}
+
+func (f *forgetter) subject() string {
+	if f.pool == "" {
+		return "node " + f.node
+	}
+	return fmt.Sprintf("pool %s on %s", f.pool, f.node)
+}
+
+func (f *forgetter) checkGone() error {
+	for _, pool := range f.in.Pools {
+		if f.covers(pool.Spec.Node, pool.Spec.Name) && f.in.Serving(pool) {
+			return fmt.Errorf("pool %s on %s is online, so it is not gone; empty it with `stowage drain`, or name a dead pool with --pool",
+				pool.Spec.Name, f.node)
+		}
+	}
+	for _, s := range strays(f.in) {
+		if v := f.in.Active(s.Handle); v != nil && f.covers(v.Spec.Node, v.Spec.Pool) && s.Whole && s.Epoch >= v.Spec.Epoch {
+			return fmt.Errorf("the data of %s is not gone: it is in %s; run `stowage recover` first", claimText(v.Spec.Claim), place(s.at))
+		}
+	}
+	return nil
+}
+
+func (f *forgetter) forgetVolume(v *v1alpha1.Volume) {
+	if v.Spec.Role == v1alpha1.Active {
+		for _, pv := range f.in.WithHandle(v.Spec.Handle) {
+			f.forgetBinding(pv)
+		}
+	}
+	if claim := f.in.Claim(v.Spec.Claim.Namespace, v.Spec.Claim.Name); claim != nil && claim.UID == v.Spec.Claim.UID && claim.Spec.VolumeName == "" {
+		f.Add(fmt.Sprintf("let claim %s choose another node", inventory.ClaimKey(claim)), func(ctx context.Context) error {
+			return plan.Edit(ctx, f.claims(claim), claim, func(claim *corev1.PersistentVolumeClaim) error {
+				delete(claim.Annotations, storagehelpers.AnnSelectedNode)
+				return nil
+			})
+		})
+	}
+	f.Add("delete Volume "+v.Name, func(ctx context.Context) error {
+		return plan.Delete(ctx, f.client.Volumes(), v, metav1.DeleteOptions{})
+	})
+}
+
+// forgetBinding deletes a PersistentVolume with its claim and the claim's pods.
+func (f *forgetter) forgetBinding(pv *corev1.PersistentVolume) {
+	if claim := f.in.ClaimOf(pv); claim != nil {
+		// The claim goes before its pods, or a StatefulSet would hand it to the next one.
+		f.Add(fmt.Sprintf("delete claim %s, giving up its %s of data", inventory.ClaimKey(claim), pv.Spec.Capacity.Storage()),
+			func(ctx context.Context) error {
+				if err := plan.Retain(ctx, f.persistentVolumes(), pv); err != nil {
+					return err
+				}
+				return plan.Delete(ctx, f.claims(claim), claim, metav1.DeleteOptions{})
+			})
+		for _, pod := range f.in.PodsNaming(claim) {
+			f.forgetPod(pod)
+		}
+	}
+	f.removePersistentVolume(pv, "and erase nothing")
+}
+
+func (f *forgetter) forgetPod(pod *corev1.Pod) {
+	if f.deleted[pod.UID] {
+		return
+	}
+	f.deleted[pod.UID] = true
+	var options metav1.DeleteOptions
+	if !inventory.NodeReady(f.in.Node(pod.Spec.NodeName)) {
+		// No kubelet is left to confirm that the pod has stopped.
+		options.GracePeriodSeconds = new(int64(0))
+	}
+	f.Add(fmt.Sprintf("delete pod %s/%s", pod.Namespace, pod.Name), func(ctx context.Context) error {
+		return plan.Delete(ctx, f.client.Kube.CoreV1().Pods(pod.Namespace), pod, options)
+	})
+}
+
+func (f *forgetter) forgetSnapshot(snapshot *v1alpha1.Snapshot) {
+	f.Add("delete Snapshot "+snapshot.Name, func(ctx context.Context) error {
+		return plan.Delete(ctx, f.client.Snapshots(), snapshot, metav1.DeleteOptions{})
+	})
+	if content := f.in.SnapshotContents[snapshot.Spec.Handle]; content != "" {
+		f.Notef("VolumeSnapshotContent %s can no longer be restored. Delete its VolumeSnapshot.", content)
+	}
+}
+
+func (f *forgetter) claims(claim *corev1.PersistentVolumeClaim) plan.Client[*corev1.PersistentVolumeClaim] {
+	return f.client.Kube.CoreV1().PersistentVolumeClaims(claim.Namespace)
+}

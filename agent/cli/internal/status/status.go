@@ -1,0 +1,135 @@
+// Package status sums up an installation: each node's pools, and everything that
+// needs a person's attention.
+package status
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/cli/internal/inventory"
+)
+
+// Report is the state of an installation.
+type Report struct {
+	Controllers Replicas `json:"controllers"`
+	Nodes       []Node   `json:"nodes"`
+	Attention   []Item   `json:"attention"`
+}
+
+// Replicas counts pods.
+type Replicas struct {
+	Ready int `json:"ready"`
+	Total int `json:"total"`
+}
+
+// Node is a node that has an agent, a pool or a volume.
+type Node struct {
+	Name       string `json:"name"`
+	AgentReady bool   `json:"agentReady"`
+	Pools      []Pool `json:"pools"`
+}
+
+// The states of a pool.
+const (
+	Online = "Online"
+	// Closed is online, but takes no new volumes.
+	Closed  = "Closed"
+	Offline = "Offline"
+	// Unknown means that the agent is down, and the figures are its last.
+	Unknown = "Unknown"
+)
+
+// Pool is one of a node's pools.
+type Pool struct {
+	Name           string                 `json:"name"`
+	State          string                 `json:"state"`
+	ID             string                 `json:"id"`
+	Path           string                 `json:"path"`
+	Filesystem     string                 `json:"filesystem"`
+	CapacityBytes  int64                  `json:"capacityBytes"`
+	ReserveBytes   int64                  `json:"reserveBytes"`
+	AllocatedBytes int64                  `json:"allocatedBytes"`
+	AvailableBytes int64                  `json:"availableBytes"`
+	Volumes        int                    `json:"volumes"`
+	Backends       []v1alpha1.PoolBackend `json:"backends"`
+}
+
+// Item is one thing that needs attention.
+type Item struct {
+	// Object is what it is about, as in "claim shop/db".
+	Object string `json:"object"`
+	// Node is empty if it is about no single node.
+	Node string `json:"node,omitempty"`
+	inventory.Trouble
+}
+
+// Summarise reports on the nodes that match a selector.
+func Summarise(in *inventory.Inventory, selector labels.Selector, now time.Time) Report {
+	report := Report{
+		Controllers: Replicas{Ready: len(in.ReadyControllers()), Total: len(in.Controllers)},
+		Nodes:       []Node{},
+	}
+	pools := poolsByNode(in)
+	shown := sets.New("")
+	for _, name := range storageNodes(in) {
+		var has labels.Set
+		if node := in.Node(name); node != nil {
+			has = node.Labels
+		}
+		if selector.Matches(has) {
+			shown.Insert(name)
+			report.Nodes = append(report.Nodes, Node{Name: name, AgentReady: in.NodeTrouble(name) == nil, Pools: append([]Pool{}, pools[name]...)})
+		}
+	}
+	report.Attention = slices.DeleteFunc(attention(in, now), func(item Item) bool { return !shown.Has(item.Node) })
+	return report
+}
+
+func storageNodes(in *inventory.Inventory) []string {
+	names := sets.New[string]()
+	for _, agent := range in.Agents {
+		names.Insert(agent.Spec.NodeName)
+	}
+	for _, pool := range in.Pools {
+		names.Insert(pool.Spec.Node)
+	}
+	for _, v := range in.Volumes {
+		names.Insert(v.Spec.Node)
+	}
+	return sets.List(names.Delete(""))
+}
+
+func poolsByNode(in *inventory.Inventory) map[string][]Pool {
+	volumes := map[string]int{}
+	for _, v := range in.Volumes {
+		volumes[v1alpha1.PoolName(v.Spec.Node, v.Spec.Pool)]++
+	}
+	pools := map[string][]Pool{}
+	for _, pool := range in.Pools {
+		s := pool.Status
+		pools[pool.Spec.Node] = append(pools[pool.Spec.Node], Pool{
+			Name: pool.Spec.Name, State: poolState(in, pool), ID: s.ID, Path: s.Path, Filesystem: s.Filesystem,
+			CapacityBytes: s.Capacity.Value(), ReserveBytes: s.Reserve.Value(),
+			AllocatedBytes: s.Allocated.Value(), AvailableBytes: s.Available.Value(),
+			Volumes: volumes[pool.Name], Backends: s.Backends,
+		})
+	}
+	return pools
+}
+
+func poolState(in *inventory.Inventory, pool *v1alpha1.Pool) string {
+	switch {
+	case in.NodeTrouble(pool.Spec.Node) != nil:
+		return Unknown
+	case !pool.Status.Online:
+		return Offline
+	case pool.Spec.Unschedulable:
+		return Closed
+	default:
+		return Online
+	}
+}

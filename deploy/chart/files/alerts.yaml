@@ -1,0 +1,54 @@
+# Prometheus rules. They expect the labels that the chart's PodMonitor adds:
+# job="stowage", component and node.
+groups:
+  - name: stowage
+    rules:
+      - alert: StowageAgentDown
+        expr: up{job="stowage", component="node"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The agent on {{ $labels.node }} is down, so no volume mounts there. Run `stowage status`.
+      - alert: StowageControllerDown
+        expr: absent(up{job="stowage", component="controller"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No controller is up, so no claim is provisioned. Run `stowage status`.
+      - alert: StowagePoolOffline
+        expr: stowage_pool_online == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Pool {{ $labels.pool }} on {{ $labels.node }} is offline. Mount its disk.
+      - alert: StowagePoolAlmostFull
+        expr: stowage_pool_available_bytes < 0.1 * (stowage_pool_capacity_bytes - stowage_pool_reserve_bytes)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} on {{ $labels.node }} has {{ $value | humanize1024 }}B left for new volumes.
+      - alert: StowageVolumeAlmostFull
+        # The filesystem's own structures take part of the size, so a full volume is under 100%.
+        expr: stowage_volume_used_bytes / stowage_volume_size_bytes > 0.8
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Claim {{ $labels.claim_namespace }}/{{ $labels.claim }} is {{ $value | humanizePercentage }} full. Grow it.
+      - alert: StowageVolumeUnhealthy
+        expr: stowage_volume_healthy == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Claim {{ $labels.claim_namespace }}/{{ $labels.claim }} is unhealthy. Run `stowage explain pvc/{{ $labels.claim }} -n {{ $labels.claim_namespace }}`.
+      - alert: StowageOperationsFailing
+        expr: sum by (node, operation) (increase(stowage_operation_failures_total[10m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: The operation {{ $labels.operation }} keeps failing on {{ $labels.node }}. See the log of Stowage's pod there.
+      - alert: StowageMountsRefused
+        expr: sum by (node, reason) (increase(stowage_mounts_refused_total[10m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The agent on {{ $labels.node }} refuses mounts with the reason {{ $labels.reason }}. Run `stowage explain` on the pod.
