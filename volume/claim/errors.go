@@ -1,6 +1,10 @@
 package claim
 
-import "errors"
+import (
+	"errors"
+	"maps"
+	"slices"
+)
 
 // Each link between a pod and its volume breaks with an error of its own.
 var (
@@ -27,6 +31,9 @@ var reasons = map[error]string{
 	ErrWrongUID:      "WrongClaimUID",
 	ErrNotPodsVolume: "NotPodsVolume",
 }
+
+// Reasons returns all that Reason can.
+func Reasons() []string { return slices.Sorted(maps.Values(reasons)) }
 
 // Reason returns the event reason for a broken link. It returns "" for any other
 // error, such as one that kept the check from being made.

@@ -18,8 +18,10 @@ import (
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/internal/events"
+	"stowage.dev/stowage/agent/internal/metrics"
 	"stowage.dev/stowage/agent/internal/version"
 	"stowage.dev/stowage/volume"
+	"stowage.dev/stowage/volume/claim"
 )
 
 // Store is what the service asks about the copies on this node.
@@ -50,6 +52,10 @@ func (s *Service) Serve(ctx context.Context, socket string) error {
 	listener, err := listen(ctx, socket)
 	if err != nil {
 		return err
+	}
+	for _, reason := range claim.Reasons() {
+		// A counter must exist at zero for increase() to see the first refusal.
+		metrics.MountsRefused.WithLabelValues(reason)
 	}
 	server := grpc.NewServer()
 	csi.RegisterIdentityServer(server, s)
