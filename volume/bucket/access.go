@@ -9,6 +9,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 )
 
+// UserPrefix must begin the name of every user that is granted a bucket.
+const UserPrefix = "ba-"
+
 const (
 	entityExists  = "EntityAlreadyExists"
 	entityMissing = "NoSuchEntity"
@@ -60,6 +63,28 @@ func (b *Bucket) attachPolicy(ctx context.Context, user string) error {
 	}
 	_, err = b.store.iam.AttachUserPolicy(ctx, &iam.AttachUserPolicyInput{UserName: &user, PolicyArn: &policyARN})
 	return err
+}
+
+// tenantWrites are the actions with which a tenant changes objects.
+var tenantWrites = []string{
+	"s3:PutObject", "s3:AbortMultipartUpload", "s3:PutObjectTagging", "s3:DeleteObjectTagging",
+	"s3:DeleteObject", "s3:DeleteObjectVersion",
+}
+
+// tenantPolicy allows everything on objects, and nothing on the bucket's tags,
+// policy or other settings.
+func (b *Bucket) tenantPolicy() (string, error) {
+	return policy{Version: policyVersion}.with([]statement{
+		allow("List", b.wholeARN(),
+			"s3:ListBucket", "s3:ListBucketVersions", "s3:ListBucketMultipartUploads", "s3:GetBucketLocation"),
+		allow("Read", b.objectsARN(),
+			"s3:GetObject", "s3:GetObjectVersion", "s3:GetObjectAttributes", "s3:GetObjectTagging",
+			"s3:ListMultipartUploadParts"),
+		allow("Write", b.objectsARN(), tenantWrites...),
+		// These are no actions in S3, where PutObject covers them, but SeaweedFS asks for them.
+		allow("Multipart", b.objectsARN(), "s3:CreateMultipartUpload", "s3:UploadPart", "s3:CompleteMultipartUpload"),
+		allow("DeleteMany", b.wholeARN(), "s3:DeleteObject"),
+	})
 }
 
 // Revoke deletes what Grant made for a user, keys first. The user goes last, so

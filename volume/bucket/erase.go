@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -41,7 +42,7 @@ func (b *Bucket) drain(ctx context.Context, firstPage func(context.Context) ([]t
 			return err
 		}
 		if slices.EqualFunc(page, previous, sameVersion) {
-			return fmt.Errorf("empty bucket %s: %q is still listed after its deletion", b.name, aws.ToString(page[0].Key))
+			return b.stuck(page)
 		}
 		for batch := range slices.Chunk(page, deleteBatch) {
 			if err := b.deleteObjects(ctx, batch); err != nil {
@@ -50,6 +51,17 @@ func (b *Bucket) drain(ctx context.Context, firstPage func(context.Context) ([]t
 		}
 		previous = page
 	}
+}
+
+// stuck forgives folder markers, which SeaweedFS cannot delete once versioning
+// is on. It removes the bucket all the same; a stricter server would refuse.
+func (b *Bucket) stuck(page []types.ObjectIdentifier) error {
+	for _, object := range page {
+		if key := aws.ToString(object.Key); !strings.HasSuffix(key, "/") {
+			return fmt.Errorf("empty bucket %s: %q is still listed after its deletion", b.name, key)
+		}
+	}
+	return nil
 }
 
 func sameVersion(a, b types.ObjectIdentifier) bool {

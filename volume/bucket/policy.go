@@ -1,101 +1,146 @@
 package bucket
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"stowage.dev/stowage/volume"
 )
 
 const (
-	policyVersion = "2012-10-17"
-	// ownStatement begins the Sid of each statement written here.
-	ownStatement = "Stowage"
-
-	// SeaweedFS 4.18 does not check that a writer may read the source of a copy,
-	// so writing is allowed only with no source, or with one in the same bucket.
 	copySourceKey = "s3:x-amz-copy-source"
-	// It also checks a call on the bucket that has a prefix parameter as one on an
-	// object. No write of an object has that parameter, so none is allowed with it.
-	prefixKey = "s3:prefix"
+	prefixKey     = "s3:prefix"
 )
 
-// policy is a policy document. Statements stay raw so that other people's survive.
-type policy struct {
-	Version   string
-	ID        string `json:"Id,omitempty"`
-	Statement statements
+// Anonymous is what a caller with no key may do. The zero value allows nothing.
+type Anonymous struct {
+	// Read allows listing and downloading.
+	Read bool
+	// Write allows uploading, which can overwrite, but not deleting.
+	Write bool
 }
 
-// statements also reads the single statement that may stand for a list.
-type statements []json.RawMessage
+// ParseAnonymous reads a class's anonymousAccess.
+func ParseAnonymous(mode string) (Anonymous, error) {
+	switch mode {
+	case "", "none":
+		return Anonymous{}, nil
+	case "read":
+		return Anonymous{Read: true}, nil
+	case "write":
+		return Anonymous{Write: true}, nil
+	case "read-write":
+		return Anonymous{Read: true, Write: true}, nil
+	}
+	return Anonymous{}, fmt.Errorf("%w: %q is not none, read, write or read-write", volume.ErrInvalid, mode)
+}
 
-func (s *statements) UnmarshalJSON(text []byte) error {
-	if len(text) > 0 && text[0] == '{' {
-		*s = statements{append(json.RawMessage(nil), text...)}
+// SetPolicy makes Stowage's statements in the bucket's policy allow exactly
+// mode. It keeps other statements, and writes nothing if there is no change.
+func (b *Bucket) SetPolicy(ctx context.Context, mode Anonymous) error {
+	err := b.replaceStatements(ctx, append(b.anonymous(mode), b.guards()...))
+	if hasCode(err, "MalformedPolicy") {
+		// A server that knows that no write has a prefix may refuse the guards.
+		err = b.replaceStatements(ctx, b.anonymous(mode))
+	}
+	if errors.Is(err, errors.ErrUnsupported) && mode == (Anonymous{}) {
 		return nil
 	}
-	return json.Unmarshal(text, (*[]json.RawMessage)(s))
+	return err
 }
 
-type statement struct {
-	Sid       string
-	Effect    string
-	Principal string `json:",omitempty"`
-	Action    []string
-	Resource  []string
-	Condition conditions `json:",omitempty"`
-}
-
-// conditions maps an operator and a key to values.
-type conditions map[string]map[string][]string
-
-func allow(sid string, resources []string, when conditions, actions ...string) statement {
-	return statement{Sid: ownStatement + sid, Effect: "Allow", Action: actions, Resource: resources, Condition: when}
-}
-
-// without is met by a request that has none of the keys.
-func without(keys ...string) conditions {
-	absent := map[string][]string{}
-	for _, key := range keys {
-		absent[key] = []string{"true"}
+// ClearPolicy removes Stowage's statements from the bucket's policy.
+func (b *Bucket) ClearPolicy(ctx context.Context) error {
+	if err := b.replaceStatements(ctx, nil); !errors.Is(err, errors.ErrUnsupported) {
+		return err
 	}
-	return conditions{"Null": absent}
+	return nil
 }
 
-func (p policy) with(added []statement) (string, error) {
-	p.Statement = append(statements(nil), p.Statement...)
-	for _, s := range added {
-		text, err := json.Marshal(s)
-		if err != nil {
-			return "", fmt.Errorf("encode statement %s: %w", s.Sid, err)
+func (b *Bucket) anonymous(mode Anonymous) []statement {
+	var wanted []statement
+	if mode.Read {
+		wanted = append(wanted, allow("AnonymousRead", b.wholeARN(), "s3:ListBucket", "s3:GetObject"))
+	}
+	if mode.Write {
+		write := allow("AnonymousWrite", b.objectsARN(), "s3:PutObject")
+		write.Condition = conditions{"Null": {copySourceKey: {"true"}}}
+		wanted = append(wanted, write)
+	}
+	return wanted
+}
+
+// guards close two gaps of SeaweedFS 4.18, and deny nothing that S3 allows. It
+// checks a call on the bucket that has a prefix parameter as one on an object,
+// and it does not check that a writer may read the source of a copy. They cannot
+// go in the user's policy, whose evaluator sees neither.
+func (b *Bucket) guards() []statement {
+	return []statement{{
+		Sid: ownStatement + "NoWriteWithPrefix", Effect: "Deny", Action: tenantWrites, Resource: b.objectsARN(),
+		// SeaweedFS also runs this through the evaluator of user policies, to which
+		// every object has a prefix. The second key, always set elsewhere, keeps it out.
+		Condition: conditions{"Null": {prefixKey: {"false"}, "aws:SecureTransport": {"false"}}},
+	}, {
+		Sid: ownStatement + "NoForeignCopy", Effect: "Deny", Action: []string{"s3:PutObject"}, Resource: b.objectsARN(),
+		Condition: conditions{
+			"StringLike": {"aws:username": {UserPrefix + "*"}},
+			"Null":       {copySourceKey: {"false"}},
+			"StringNotLike": {
+				copySourceKey: {b.name + "/*", "/" + b.name + "/*", b.name + "%2F*", "%2F" + b.name + "%2F*"},
+			},
+		},
+	}}
+}
+
+// replaceStatements compares by Sid, since servers rewrite what they are given.
+func (b *Bucket) replaceStatements(ctx context.Context, wanted []statement) error {
+	others, own, err := b.readPolicy(ctx)
+	if err != nil || slices.EqualFunc(own, wanted, func(sid string, s statement) bool { return sid == s.Sid }) {
+		return err
+	}
+	for i := range wanted {
+		wanted[i].Principal = "*"
+	}
+	return failed(b.writePolicy(ctx, others, wanted), "write the policy of bucket %s", b.name)
+}
+
+// readPolicy returns the policy less Stowage's statements, and their Sids.
+func (b *Bucket) readPolicy(ctx context.Context) (others policy, own []string, err error) {
+	others.Version = policyVersion
+	answer, err := b.store.s3.GetBucketPolicy(ctx, &s3.GetBucketPolicyInput{Bucket: &b.name})
+	if err != nil {
+		return others, nil, failed(tolerate(err, "NoSuchBucketPolicy"), "read the policy of bucket %s", b.name)
+	}
+	if err := json.Unmarshal([]byte(aws.ToString(answer.Policy)), &others); err != nil {
+		return others, nil, fmt.Errorf("read the policy of bucket %s: %w", b.name, err)
+	}
+	others.Statement = slices.DeleteFunc(others.Statement, func(text json.RawMessage) bool {
+		var s struct{ Sid string }
+		if json.Unmarshal(text, &s) != nil || !strings.HasPrefix(s.Sid, ownStatement) {
+			return false
 		}
-		p.Statement = append(p.Statement, text)
-	}
-	text, err := json.Marshal(p)
-	return string(text), err
+		own = append(own, s.Sid)
+		return true
+	})
+	return others, own, nil
 }
 
-func (b *Bucket) objectsARN() []string { return []string{"arn:aws:s3:::" + b.name + "/*"} }
-
-// wholeARN names the bucket and its objects. Servers differ on which of the two
-// a listing with a prefix, or a deletion of many keys, is checked against.
-func (b *Bucket) wholeARN() []string { return append(b.objectsARN(), "arn:aws:s3:::"+b.name) }
-
-// tenantPolicy allows everything on objects, and nothing on the bucket's tags,
-// policy or other settings.
-func (b *Bucket) tenantPolicy() (string, error) {
-	withinBucket := without(prefixKey)
-	withinBucket["StringLike"] = map[string][]string{
-		copySourceKey: {b.name + "/*", "/" + b.name + "/*", b.name + "%2F*", "%2F" + b.name + "%2F*"},
+func (b *Bucket) writePolicy(ctx context.Context, others policy, own []statement) error {
+	if len(others.Statement)+len(own) == 0 {
+		_, err := b.store.s3.DeleteBucketPolicy(ctx, &s3.DeleteBucketPolicyInput{Bucket: &b.name})
+		return tolerate(err, "NoSuchBucketPolicy")
 	}
-	return policy{Version: policyVersion}.with([]statement{
-		allow("List", b.wholeARN(), nil,
-			"s3:ListBucket", "s3:ListBucketVersions", "s3:ListBucketMultipartUploads", "s3:GetBucketLocation"),
-		allow("Read", b.objectsARN(), without(prefixKey),
-			"s3:GetObject", "s3:GetObjectVersion", "s3:GetObjectAttributes", "s3:GetObjectTagging",
-			"s3:ListMultipartUploadParts"),
-		allow("Write", b.objectsARN(), without(prefixKey, copySourceKey),
-			"s3:PutObject", "s3:AbortMultipartUpload", "s3:PutObjectTagging", "s3:DeleteObjectTagging"),
-		allow("Copy", b.objectsARN(), withinBucket, "s3:PutObject", "s3:PutObjectTagging"),
-		allow("Delete", b.wholeARN(), without(prefixKey), "s3:DeleteObject", "s3:DeleteObjectVersion"),
-	})
+	text, err := others.with(own)
+	if err != nil {
+		return err
+	}
+	_, err = b.store.s3.PutBucketPolicy(ctx, &s3.PutBucketPolicyInput{Bucket: &b.name, Policy: &text})
+	return err
 }

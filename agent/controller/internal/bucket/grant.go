@@ -8,7 +8,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/container-object-storage-interface/client/apis/objectstorage/consts"
 	cosi "sigs.k8s.io/container-object-storage-interface/client/apis/objectstorage/v1alpha1"
 
 	"stowage.dev/stowage/agent/internal/loop"
@@ -16,7 +15,7 @@ import (
 	"stowage.dev/stowage/volume/bucket"
 )
 
-func userName(access string) string { return consts.AccountNamePrefix + access }
+func userName(access string) string { return bucket.UserPrefix + access }
 
 // serveAccesses ends the pass over a ready bucket. One access that fails holds
 // up no other, and is told alone.

@@ -45,7 +45,7 @@ func (p *pass) provision(ctx context.Context) error {
 	if err := p.fill(ctx); err != nil {
 		return err
 	}
-	if err := p.remote.SetAnonymous(ctx, p.parameters.anonymous); err != nil {
+	if err := p.remote.SetPolicy(ctx, p.parameters.anonymous); err != nil {
 		return err
 	}
 	if status.BucketReady {

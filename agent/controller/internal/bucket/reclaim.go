@@ -150,7 +150,8 @@ func (p *pass) erase(ctx context.Context) (err error) {
 	}
 	defer func(start time.Time) { metrics.Observe("delete_bucket", start, err) }(time.Now())
 	p.cluster.Events.Inform(p.claim, reasonDeleting, fmt.Sprintf("emptying bucket %s", p.remote.Name()))
-	if err := p.remote.SetAnonymous(ctx, bucket.Anonymous{}); err != nil {
+	// Anonymous writers would keep it from ever being empty.
+	if err := p.remote.ClearPolicy(ctx); err != nil {
 		return err
 	}
 	if err := p.holding(ctx, p.remote.Empty); err != nil {
@@ -203,7 +204,7 @@ func (p *pass) retain(ctx context.Context, exists bool) error {
 func (p *pass) vacate(ctx context.Context) (err error) {
 	if p.object.Status.BucketID != "" {
 		if err = p.obtain(ctx); err == nil {
-			err = p.remote.SetAnonymous(ctx, bucket.Anonymous{})
+			err = p.remote.ClearPolicy(ctx)
 		}
 	}
 	if err == nil {
