@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -57,17 +58,20 @@ func Start(t testing.TB) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	args, err := Args(dir, "127.0.0.1", free)
+	args, err := Command(dir, "127.0.0.1", free)
 	if err != nil {
 		t.Fatal(err)
 	}
 	var log strings.Builder
-	server := exec.CommandContext(t.Context(), "weed", args...)
+	server := exec.CommandContext(t.Context(), args[0], args[1:]...)
 	server.Dir, server.Stdout, server.Stderr = dir, &log, &log
 	if err := server.Start(); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = server.Wait() })
+	t.Cleanup(func() {
+		_ = server.Wait()
+		removeSockets(free)
+	})
 	endpoint := "http://127.0.0.1:" + strconv.Itoa(free[0])
 	if err := Admin(endpoint, &http.Transport{}).AwaitReady(t.Context()); err != nil {
 		_ = server.Process.Kill()
@@ -77,13 +81,14 @@ func Start(t testing.TB) string {
 	return endpoint
 }
 
-// Args prepares dir and returns the arguments of weed for a server that uses
+// Command prepares dir and returns the command line of a server that uses
 // eight ports and serves S3 and IAM on the first, at address. All else stays on
 // loopback, and nothing is reported to anyone.
-func Args(dir, address string, numbers []int) ([]string, error) {
+func Command(dir, address string, numbers []int) ([]string, error) {
 	config := filepath.Join(dir, "s3.json")
 	args := []string{
-		"-logtostderr", "server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
+		"env", "WEED_MASTER_VOLUME_GROWTH_COPY_1=1", "weed", "-logtostderr", "server",
+		"-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
 		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=256",
 		"-volume.max=1000", "-volume.preStopSeconds=0", "-filer.localSocket=" + filepath.Join(dir, "filer.sock"),
 		"-s3", "-s3.ip.bind=" + address, "-s3.config=" + config, "-s3.iam.readOnly=false",
@@ -93,6 +98,16 @@ func Args(dir, address string, numbers []int) ([]string, error) {
 		args = append(args, fmt.Sprintf("-%s=%d", flag, numbers[i]))
 	}
 	return args, os.WriteFile(config, []byte(identities), 0o600)
+}
+
+// removeSockets removes those that the server puts in /tmp whatever it is told.
+func removeSockets(numbers []int) {
+	for _, port := range numbers {
+		sockets, _ := filepath.Glob(fmt.Sprintf("/tmp/seaweedfs-*-grpc-%d.sock", port))
+		for _, socket := range sockets {
+			_ = os.Remove(socket)
+		}
+	}
 }
 
 func freePorts(ctx context.Context, count int) ([]int, error) {
@@ -132,7 +147,7 @@ func Connect(endpoint string, transport http.RoundTripper, id, secret string) Cl
 	return Client{
 		Client: s3.New(s3.Options{
 			BaseEndpoint: &endpoint, UsePathStyle: true, Region: Region, Credentials: key, HTTPClient: client,
-			Retryer:                    aws.NopRetryer{},
+			Retryer:                    retry.AddWithMaxBackoffDelay(retry.NewStandard(), 100*time.Millisecond),
 			RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired,
 			ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
 		}),
@@ -140,15 +155,13 @@ func Connect(endpoint string, transport http.RoundTripper, id, secret string) Cl
 	}
 }
 
-// AwaitReady returns once the server stores objects.
+// AwaitReady returns once the server stores objects in new buckets. For its first
+// 15 seconds it has room for only one, so this writes to two.
 func (c Client) AwaitReady(ctx context.Context) error {
-	const probe = "readiness-probe"
 	var last error
-	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 3*time.Minute, true, func(ctx context.Context) (bool, error) {
 		// SeaweedFS makes a bucket that its administrator writes to.
-		if last = c.Put(ctx, probe, "key", "value"); last == nil {
-			_, last = c.DeleteBucket(ctx, &s3.DeleteBucketInput{Bucket: aws.String(probe)})
-		}
+		last = errors.Join(c.Put(ctx, "probe-1", "key", "value"), c.Put(ctx, "probe-2", "key", "value"))
 		return last == nil, nil
 	})
 	return errors.Join(err, last)

@@ -65,12 +65,6 @@ func (b *Bucket) attachPolicy(ctx context.Context, user string) error {
 	return err
 }
 
-// tenantWrites are the actions with which a tenant changes objects.
-var tenantWrites = []string{
-	"s3:PutObject", "s3:AbortMultipartUpload", "s3:PutObjectTagging", "s3:DeleteObjectTagging",
-	"s3:DeleteObject", "s3:DeleteObjectVersion",
-}
-
 // tenantPolicy allows everything on objects, and nothing on the bucket's tags,
 // policy or other settings.
 func (b *Bucket) tenantPolicy() (string, error) {
@@ -78,11 +72,8 @@ func (b *Bucket) tenantPolicy() (string, error) {
 		allow("List", b.wholeARN(),
 			"s3:ListBucket", "s3:ListBucketVersions", "s3:ListBucketMultipartUploads", "s3:GetBucketLocation"),
 		allow("Read", b.objectsARN(),
-			"s3:GetObject", "s3:GetObjectVersion", "s3:GetObjectAttributes", "s3:GetObjectTagging",
-			"s3:ListMultipartUploadParts"),
-		allow("Write", b.objectsARN(), tenantWrites...),
-		// These are no actions in S3, where PutObject covers them, but SeaweedFS asks for them.
-		allow("Multipart", b.objectsARN(), "s3:CreateMultipartUpload", "s3:UploadPart", "s3:CompleteMultipartUpload"),
+			"s3:GetObject", "s3:GetObjectVersion", "s3:GetObjectAttributes", "s3:GetObjectTagging"),
+		allow("Write", b.objectsARN(), objectWrites...),
 		allow("DeleteMany", b.wholeARN(), "s3:DeleteObject"),
 	})
 }

@@ -36,6 +36,9 @@ func testAnonymousModes(r *rig) {
 		r.ok(b.SetPolicy(r.ctx, must(bucket.ParseAnonymous(c.mode))(r)))
 		r.rightsBecome(stranger, b, c.want)
 		r.confined(stranger, b, other)
+		if c.want.Write {
+			r.uploadInParts(stranger, aws.String(b.Name()))
+		}
 	}
 }
 
@@ -58,6 +61,10 @@ func (r *rig) confined(client seaweed.Client, own, other *bucket.Bucket) {
 			"copy from another bucket": errorOf(client.CopyObject(r.ctx, &s3.CopyObjectInput{
 				Bucket: name, Key: aws.String("copy"), CopySource: aws.String(other.Name() + "/object"),
 			}, option)),
+			"copy a part from another bucket": errorOf(client.UploadPartCopy(r.ctx, &s3.UploadPartCopyInput{
+				Bucket: name, Key: aws.String("copy"), CopySource: aws.String(other.Name() + "/object"),
+				UploadId: aws.String("1"), PartNumber: aws.Int32(1),
+			})),
 		} {
 			if !seaweed.Denied(err) {
 				r.Errorf("%s (query %q): got %v, want a denial", what, query, err)
@@ -138,16 +145,8 @@ func testKeyReachesOnlyItsObjects(r *rig) {
 	r.confined(tenant, b, other)
 
 	must(tenant.CopyObject(r.ctx, &s3.CopyObjectInput{Bucket: name, Key: aws.String("copy"), CopySource: aws.String(b.Name() + "/object")}))(r)
-	upload := must(tenant.CreateMultipartUpload(r.ctx, &s3.CreateMultipartUploadInput{Bucket: name, Key: aws.String("parts")}))(r)
-	part := must(tenant.UploadPart(r.ctx, &s3.UploadPartInput{
-		Bucket: name, Key: upload.Key, UploadId: upload.UploadId, PartNumber: aws.Int32(1), Body: strings.NewReader("part"),
-	}))(r)
-	must(tenant.ListParts(r.ctx, &s3.ListPartsInput{Bucket: name, Key: upload.Key, UploadId: upload.UploadId}))(r)
+	r.uploadInParts(tenant, name)
 	must(tenant.ListMultipartUploads(r.ctx, &s3.ListMultipartUploadsInput{Bucket: name}))(r)
-	must(tenant.CompleteMultipartUpload(r.ctx, &s3.CompleteMultipartUploadInput{
-		Bucket: name, Key: upload.Key, UploadId: upload.UploadId,
-		MultipartUpload: &types.CompletedMultipartUpload{Parts: []types.CompletedPart{{PartNumber: aws.Int32(1), ETag: part.ETag}}},
-	}))(r)
 	must(tenant.DeleteObjects(r.ctx, &s3.DeleteObjectsInput{Bucket: name, Delete: &types.Delete{
 		Objects: []types.ObjectIdentifier{{Key: aws.String("copy")}, {Key: aws.String("parts")}},
 	}}))(r)
@@ -157,6 +156,19 @@ func testKeyReachesOnlyItsObjects(r *rig) {
 
 	r.ok(r.store.Revoke(r.ctx, user))
 	r.rightsBecome(tenant, b, seaweed.Rights{})
+}
+
+func (r *rig) uploadInParts(client seaweed.Client, name *string) {
+	r.Helper()
+	upload := must(client.CreateMultipartUpload(r.ctx, &s3.CreateMultipartUploadInput{Bucket: name, Key: aws.String("parts")}))(r)
+	part := must(client.UploadPart(r.ctx, &s3.UploadPartInput{
+		Bucket: name, Key: upload.Key, UploadId: upload.UploadId, PartNumber: aws.Int32(1), Body: strings.NewReader("part"),
+	}))(r)
+	must(client.ListParts(r.ctx, &s3.ListPartsInput{Bucket: name, Key: upload.Key, UploadId: upload.UploadId}))(r)
+	must(client.CompleteMultipartUpload(r.ctx, &s3.CompleteMultipartUploadInput{
+		Bucket: name, Key: upload.Key, UploadId: upload.UploadId,
+		MultipartUpload: &types.CompletedMultipartUpload{Parts: []types.CompletedPart{{PartNumber: aws.Int32(1), ETag: part.ETag}}},
+	}))(r)
 }
 
 // The server does the work of the first, second, ... call but its answer is lost,

@@ -3,6 +3,7 @@ package bucket_test
 import (
 	"encoding/pem"
 	"errors"
+	"log"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -84,7 +85,9 @@ func testOnlyTheServerSaysMissing(r *rig) {
 }
 
 func testOwnCA(r *rig) {
-	front := httptest.NewTLSServer(r.proxy)
+	front := httptest.NewUnstartedServer(r.proxy)
+	front.Config.ErrorLog = log.New(r.Output(), "", 0)
+	front.StartTLS()
 	defer front.Close()
 	config := r.config
 	config.Endpoint = front.URL

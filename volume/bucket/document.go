@@ -11,6 +11,16 @@ const (
 	ownStatement = "Stowage"
 )
 
+var (
+	// uploads has patterns because SeaweedFS has an action for each step of a
+	// multipart upload, and S3 refuses a policy that names an action it lacks.
+	uploads = []string{"s3:PutObject", "s3:*MultipartUpload", "s3:*UploadPart*"}
+	// objectWrites are all the actions with which a tenant changes objects.
+	objectWrites = append([]string{
+		"s3:PutObjectTagging", "s3:DeleteObjectTagging", "s3:DeleteObject", "s3:DeleteObjectVersion",
+	}, uploads...)
+)
+
 // policy is a policy document. Statements stay raw so that other people's survive.
 type policy struct {
 	Version   string

@@ -70,7 +70,7 @@ func (b *Bucket) anonymous(mode Anonymous) []statement {
 		wanted = append(wanted, allow("AnonymousRead", b.wholeARN(), "s3:ListBucket", "s3:GetObject"))
 	}
 	if mode.Write {
-		write := allow("AnonymousWrite", b.objectsARN(), "s3:PutObject")
+		write := allow("AnonymousWrite", b.objectsARN(), uploads...)
 		write.Condition = conditions{"Null": {copySourceKey: {"true"}}}
 		wanted = append(wanted, write)
 	}
@@ -83,12 +83,12 @@ func (b *Bucket) anonymous(mode Anonymous) []statement {
 // go in the user's policy, whose evaluator sees neither.
 func (b *Bucket) guards() []statement {
 	return []statement{{
-		Sid: ownStatement + "NoWriteWithPrefix", Effect: "Deny", Action: tenantWrites, Resource: b.objectsARN(),
+		Sid: ownStatement + "NoWriteWithPrefix", Effect: "Deny", Action: objectWrites, Resource: b.objectsARN(),
 		// SeaweedFS also runs this through the evaluator of user policies, to which
 		// every object has a prefix. The second key, always set elsewhere, keeps it out.
 		Condition: conditions{"Null": {prefixKey: {"false"}, "aws:SecureTransport": {"false"}}},
 	}, {
-		Sid: ownStatement + "NoForeignCopy", Effect: "Deny", Action: []string{"s3:PutObject"}, Resource: b.objectsARN(),
+		Sid: ownStatement + "NoForeignCopy", Effect: "Deny", Action: uploads, Resource: b.objectsARN(),
 		Condition: conditions{
 			"StringLike": {"aws:username": {UserPrefix + "*"}},
 			"Null":       {copySourceKey: {"false"}},
