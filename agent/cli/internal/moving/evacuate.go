@@ -60,6 +60,10 @@ func evacuate(cluster *placement.Cluster, options DrainOptions) evacuation {
 	slices.SortFunc(volumes, func(a, b *v1alpha1.Volume) int {
 		return cmp.Or(b.Spec.Size.Cmp(a.Spec.Size), cmp.Compare(a.Name, b.Name))
 	})
+	// Nothing is closed yet, and nothing may be planned into what is about to be.
+	for _, pool := range cluster.Pools {
+		pool.Spec.Unschedulable = pool.Spec.Unschedulable || options.holds(pool.Spec.Node, pool.Spec.Name)
+	}
 	var e evacuation
 	planned := map[string]bool{}
 	for _, v := range volumes {
@@ -100,7 +104,7 @@ func planVolume(cluster *placement.Cluster, v *v1alpha1.Volume, options DrainOpt
 	if plan == nil {
 		return nil, err
 	}
-	if len(plan.Legs) == 0 || slices.ContainsFunc(plan.Legs, func(l placement.Leg) bool { return options.holds(l.Pool.Spec.Node, l.Pool.Spec.Name) }) {
+	if len(plan.Legs) == 0 {
 		return nil, fmt.Errorf("claim %s/%s has %w: the target is in %s itself; name another with --to or --to-pool",
 			claim.Namespace, claim.Name, placement.ErrNoTarget, options.Scope)
 	}

@@ -1,0 +1,198 @@
+package move
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/internal/placement"
+)
+
+// A world is a move's objects, with just enough of the nodes and of Kubernetes to
+// answer its steps. Volumes are keyed by their names, and the rest by their claims'.
+type world struct {
+	move    *v1alpha1.Move
+	volumes map[string]*v1alpha1.Volume
+	claims  map[string]*corev1.PersistentVolumeClaim
+	pvs     map[string]*corev1.PersistentVolume
+	// pods have all of the claims. mounted says whether they have started.
+	pods     []*corev1.Pod
+	mounted  bool
+	downNode string
+	serial   int
+}
+
+// newWorld returns a move of some claims from node "old" to node "new", just started.
+func newWorld(claims ...string) *world {
+	w := &world{
+		move: &v1alpha1.Move{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "move", UID: "move-uid"},
+			Status:     v1alpha1.MoveStatus{Phase: v1alpha1.MoveCopying},
+		},
+		volumes: map[string]*v1alpha1.Volume{},
+		claims:  map[string]*corev1.PersistentVolumeClaim{}, pvs: map[string]*corev1.PersistentVolume{},
+		pods: []*corev1.Pod{ownedPod("app")}, mounted: true,
+	}
+	size := resource.MustParse("1Gi")
+	for _, name := range claims {
+		w.claims[name] = &corev1.PersistentVolumeClaim{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID(name + "-uid")},
+			Spec:       corev1.PersistentVolumeClaimSpec{VolumeName: name},
+			Status:     corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound},
+		}
+		w.create(name, binding{node: "old"}.remake(&corev1.PersistentVolume{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Finalizers: []string{"kept"}},
+			Spec: corev1.PersistentVolumeSpec{
+				ClaimRef:                      &corev1.ObjectReference{Namespace: "shop", Name: name, UID: w.claims[name].UID},
+				PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimDelete,
+			},
+		}))
+		w.pvs[name].Status.Phase = corev1.VolumeBound
+		source, target := marked(w.move, placement.Leg{
+			Claim: w.claims[name], Epoch: 1, Pool: &v1alpha1.Pool{Spec: v1alpha1.PoolSpec{Node: "new"}},
+			Source: &v1alpha1.Volume{
+				ObjectMeta: metav1.ObjectMeta{Name: name},
+				Spec:       v1alpha1.VolumeSpec{Location: v1alpha1.Location{Handle: name, Node: "old"}, Role: v1alpha1.Active},
+				Status:     v1alpha1.VolumeStatus{Outcome: v1alpha1.Outcome{Phase: v1alpha1.Ready}, Role: v1alpha1.Active, Size: &size},
+			},
+		})
+		w.volumes[source.Name], w.volumes[target.Name] = source, target
+	}
+	return w
+}
+
+func ownedPod(name string) *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: []metav1.OwnerReference{{Controller: new(true)}}}}
+}
+
+func (w *world) create(name string, pv *corev1.PersistentVolume) {
+	w.serial++
+	pv.UID, pv.ResourceVersion = types.UID(strconv.Itoa(w.serial)), strconv.Itoa(w.serial)
+	w.pvs[name] = pv
+}
+
+func (w *world) observe() state {
+	var volumes []v1alpha1.Volume
+	for _, v := range w.volumes {
+		if _, ok := keyOfVolume(v); ok {
+			volumes = append(volumes, *v.DeepCopy())
+		}
+	}
+	s := state{move: w.move, legs: legsOf(volumes)}
+	for _, l := range s.legs {
+		l.claim, l.pv, l.pods, l.downNode = w.claims[l.name].DeepCopy(), w.pvs[l.name].DeepCopy(), slices.Clone(w.pods), w.downNode
+	}
+	return s
+}
+
+// pass reports a decision and takes its first steps, as if the controller then died.
+func (w *world) pass(steps int) decision {
+	s := w.observe()
+	d := decide(s)
+	var wish v1alpha1.MoveSpec
+	if w.move != nil {
+		w.move.Status, wish = statusOf(s, d), w.move.Spec
+	}
+	if len(d.evict) > 0 {
+		w.stopPods()
+	}
+	for _, next := range d.steps[:min(steps, len(d.steps))] {
+		w.take(next, wish)
+	}
+	return d
+}
+
+func (w *world) stopPods() { w.pods, w.mounted = nil, false }
+
+func (w *world) take(s step, wish v1alpha1.MoveSpec) {
+	switch name, pv := s.leg.name, w.pvs[s.leg.name]; {
+	case s.action == removePersistentVolume && !metav1.HasAnnotation(pv.ObjectMeta, replacingAnnotation):
+		// The step's first write is all that it gets done this time.
+		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, replacingAnnotation, "true")
+		pv.Spec.PersistentVolumeReclaimPolicy, pv.ResourceVersion = corev1.PersistentVolumeReclaimRetain, "later"
+	case s.action == removePersistentVolume:
+		delete(w.pvs, name)
+		if claim := w.claims[name]; claim != nil {
+			claim.Status.Phase = corev1.ClaimLost
+		}
+	case s.action == createPersistentVolume:
+		w.create(name, s.binding.remake(markOf(s.binding.keeper).Saved))
+	case s.action == nudgeClaim:
+		w.claims[name].Status.Phase = corev1.ClaimBound
+	default:
+		v := s.edited(wish)
+		v.Generation++
+		w.volumes[v.Name] = v
+	}
+}
+
+// answer is one look of a node at one Volume.
+func (w *world) answer(name string) {
+	v := w.volumes[name]
+	switch {
+	case v == nil:
+		return
+	case v.Spec.Order != nil:
+		delete(w.volumes, name)
+	case v.Spec.Role == v1alpha1.Incoming && !v.Spec.Source.Final:
+		v.Status.Phase = v1alpha1.Copied
+	default:
+		v.Status.Phase, v.Status.Sealed = v1alpha1.Ready, v.Spec.Sealed && !w.mounted
+	}
+	v.Status.Role, v.Status.ObservedGeneration = v.Spec.Role, v.Generation
+}
+
+// bind is Kubernetes' look at one PersistentVolume, and then the reclaiming loop's.
+func (w *world) bind(name string) {
+	pv := w.pvs[name]
+	if pv == nil {
+		return
+	}
+	if pv.Status.Phase = corev1.VolumeBound; w.claims[name] == nil {
+		pv.Status.Phase = corev1.VolumeReleased
+	}
+	if !reclaiming(pv) {
+		return
+	}
+	copies := w.copiesOf(name)
+	for _, v := range copies {
+		ordered(v, v1alpha1.Erase)
+	}
+	if len(copies) == 0 {
+		delete(w.pvs, name)
+	}
+}
+
+func (w *world) copiesOf(handle string) []*v1alpha1.Volume {
+	return slices.DeleteFunc(slices.Collect(maps.Values(w.volumes)), func(v *v1alpha1.Volume) bool { return v.Spec.Handle != handle })
+}
+
+// react lets everyone but the controller have one turn.
+func (w *world) react() {
+	for name := range w.volumes {
+		w.answer(name)
+	}
+	for name := range w.pvs {
+		w.bind(name)
+	}
+}
+
+// until runs the move up to the decision to take a step, or the first in a phase.
+func (w *world) until(goal string) *world {
+	for range 100 {
+		d := decide(w.observe())
+		if string(d.phase) == goal || slices.ContainsFunc(d.steps, func(s step) bool { return string(s.action) == goal }) {
+			return w
+		}
+		w.pass(len(d.steps))
+		w.react()
+	}
+	panic(fmt.Sprintf("the move never came to %q: %+v", goal, w.move.Status))
+}
