@@ -1,0 +1,105 @@
+//go:build e2e
+
+package chaos
+
+import (
+	"fmt"
+	"time"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+)
+
+var (
+	volumeSnapshots  = snapshotv1.SchemeGroupVersion.WithResource("volumesnapshots")
+	snapshotContents = snapshotv1.SchemeGroupVersion.WithResource("volumesnapshotcontents")
+)
+
+// offspring returns a claim that is to be filled from the current one, whose
+// writer it stops if the copy needs that.
+func (t *tenant) offspring() *claim {
+	source := t.current
+	t.awaitRecord(source)
+	if !source.storage.copiesInUse() {
+		t.stopWriter(source)
+	}
+	c := t.newClaim(source.class)
+	c.mebibytes, c.Source, c.Asked = source.mebibytes+8*t.random.IntN(2), &source.Claim, time.Now()
+	return c
+}
+
+// succeed makes a copy the current claim, and deletes its source.
+func (t *tenant) succeed(c *claim) {
+	t.verify(t.current)
+	t.discard(t.current)
+	t.current = c
+}
+
+func (t *tenant) clone() {
+	c := t.offspring()
+	t.submit(c, &corev1.TypedLocalObjectReference{Kind: "PersistentVolumeClaim", Name: c.Source.Name})
+	t.awaitRecord(c)
+	c.Taken = time.Now()
+	t.succeed(c)
+}
+
+// restore deletes the snapshot's source before or after it fills a claim from the snapshot.
+func (t *tenant) restore() {
+	c := t.offspring()
+	name := t.newName()
+	for !t.snapshot(t.current, name) && t.ctx.Err() == nil {
+		t.deleteSnapshot(name)
+		name = t.newName()
+	}
+	c.Taken = time.Now()
+	if t.random.IntN(2) == 0 {
+		t.succeed(c)
+	} else {
+		defer t.succeed(c)
+	}
+	t.submit(c, &corev1.TypedLocalObjectReference{APIGroup: new(snapshotv1.GroupName), Kind: "VolumeSnapshot", Name: name})
+	t.awaitRecord(c)
+	t.deleteSnapshot(name)
+}
+
+func (t *tenant) snapshots() dynamic.ResourceInterface {
+	return t.Dynamic.Resource(volumeSnapshots).Namespace(t.Namespace)
+}
+
+// snapshot reports whether the snapshot was taken, and not refused.
+func (t *tenant) snapshot(c *claim, name string) (ready bool) {
+	wanted := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{
+		"volumeSnapshotClassName": "stowage",
+		"source":                  map[string]any{"persistentVolumeClaimName": c.Name},
+	}}}
+	wanted.SetGroupVersionKind(snapshotv1.SchemeGroupVersion.WithKind("VolumeSnapshot"))
+	wanted.SetName(name)
+	t.await("snapshot "+name+" to be accepted", func() error { return created(t.snapshots().Create(t.ctx, wanted, metav1.CreateOptions{})) })
+	t.await("snapshot "+name+" of "+c.Name, func() error {
+		object, err := t.snapshots().Get(t.ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if ready, _, _ = unstructured.NestedBool(object.Object, "status", "readyToUse"); ready {
+			return nil
+		}
+		// An error in the status may pass; only the Snapshot says whether it is final.
+		if message, _, _ := unstructured.NestedString(object.Object, "status", "error", "message"); message != "" {
+			if s, err := t.Snapshots.Get(t.ctx, "snap-"+string(object.GetUID()), metav1.GetOptions{}); err == nil && s.Status.Phase == v1alpha1.Refused {
+				t.refused("snapshot "+name, s.Status.Reason, message)
+				return nil
+			}
+		}
+		return fmt.Errorf("its status is %v", object.Object["status"])
+	})
+	return ready
+}
+
+func (t *tenant) deleteSnapshot(name string) {
+	t.await("snapshot "+name+" to be deleted", func() error { return deleted(t.snapshots().Delete(t.ctx, name, metav1.DeleteOptions{})) })
+}
