@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+
+	"stowage.dev/stowage/deploy/internal/run"
 )
 
 // ownerLabel marks a cluster-wide object with the namespace that it goes with.
@@ -121,10 +123,10 @@ func (b *bench) warnings(ctx context.Context) string {
 
 // awaitServiceAccount waits until the namespace admits pods.
 func (b *bench) awaitServiceAccount(ctx context.Context) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	accounts := follow(ctx, &corev1.ServiceAccount{}, b.kube.CoreV1().ServiceAccounts(b.namespace), b.wake)
-	return b.await(ctx, "the default service account", func() bool { return len(accounts.ListKeys()) > 0 })
+	return run.Until(ctx, b.timeout, "the default service account", func() error {
+		_, err := b.kube.CoreV1().ServiceAccounts(b.namespace).Get(ctx, "default", metav1.GetOptions{})
+		return err
+	})
 }
 
 func (b *bench) cleanUp(ctx context.Context) error {
