@@ -111,7 +111,9 @@ func TestUninstallKeepsCRDsAndNamespace(t *testing.T) {
 
 func TestNoSecretsWithoutBuckets(t *testing.T) {
 	for name, text := range render(t, "--set", "snapshotController.enabled=true") {
-		var role struct{ Rules []struct{ Resources []string } }
+		var role struct {
+			Rules []struct{ Resources []string }
+		}
 		if err := yaml.Unmarshal([]byte(text), &role); err != nil {
 			t.Fatal(err)
 		}

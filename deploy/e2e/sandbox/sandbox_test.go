@@ -43,8 +43,10 @@ func TestFaultsAreRealAndNothingLeaks(t *testing.T) {
 	check(os.WriteFile(foreign, make([]byte, 1<<20), 0o600))
 	defer losetup("--detach", losetup("--find", "--show", foreign))
 
-	// Loop devices that never free themselves, and a writer stuck in a frozen filesystem.
-	onNode(`for dir in /var /mnt/xfs /mnt/btrfs; do truncate -s 16M $dir/image; losetup --find $dir/image; done
+	// Loop devices that never free themselves, one on top of another as the kubelet has
+	// for a block volume, and a writer stuck in a frozen filesystem.
+	onNode(`for dir in /var /mnt/xfs /mnt/btrfs; do truncate -s 16M $dir/image; device=$(losetup --find --show $dir/image); done
+		losetup --find $device
 		mkdir /frozen; mkfs.ext4 -q /var/frozen 16M; mount -o loop /var/frozen /frozen; fsfreeze --freeze /frozen
 		touch /frozen/file >/dev/null 2>&1 &
 		touch /mnt/xfs/synced /mnt/xfs/unsynced; sync -f /mnt/xfs

@@ -32,7 +32,7 @@ type Test struct {
 	// Moves are those of the test's namespace.
 	Moves *gentype.ClientWithList[*v1alpha1.Move, *v1alpha1.MoveList]
 
-	t       *testing.T
+	t       testing.TB
 	handles handleSet
 }
 
@@ -40,7 +40,7 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // New gives a test its own namespace. When the test ends the namespace is deleted,
 // and if the test failed its events and Stowage's logs are shown first.
-func New(t *testing.T) *Test {
+func New(t testing.TB) *Test {
 	t.Helper()
 	c := &Test{Cluster: shared, Ctx: context.Background(), t: t}
 	name := notInName.ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "-")

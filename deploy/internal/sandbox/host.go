@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -150,37 +148,6 @@ func (s *Sandbox) shell(ctx context.Context, host, script string, args ...string
 func (s *Sandbox) Path(node, path string) string {
 	pid, _ := s.initPID(node) // There is no /proc/0, so a node that is off has no files.
 	return fmt.Sprintf("/proc/%d/root%s", pid, path)
-}
-
-// DialContext connects to an IP address on the cluster's network: the API
-// server's, a node's or a pod's.
-func (s *Sandbox) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
-	// Resolving a name would take other threads, which are on this machine's network.
-	if host, _, _ := net.SplitHostPort(address); net.ParseIP(host) == nil {
-		return nil, fmt.Errorf("dial %s: the sandbox has no DNS; give an IP address and a port", address)
-	}
-	pid, err := s.initPID(Control)
-	if err != nil {
-		return nil, err
-	}
-	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", pid))
-	if err != nil {
-		return nil, err
-	}
-	defer namespace.Close()
-
-	var conn net.Conn
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		// Never unlocked, so that the thread ends with the goroutine.
-		runtime.LockOSThread()
-		if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err == nil {
-			conn, err = new(net.Dialer).DialContext(ctx, network, address)
-		}
-	}()
-	<-done
-	return conn, err
 }
 
 func (s *Sandbox) openLog(host, name string) (*os.File, error) {

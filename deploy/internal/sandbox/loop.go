@@ -22,7 +22,8 @@ type loop struct {
 	file   fileID
 }
 
-type fileID struct{ device, inode uint64 }
+// fileID has shows set if the file is itself a block device.
+type fileID struct{ device, inode, shows uint64 }
 
 // inspect calls do with a loop device held open, so that it cannot be given to
 // another file meanwhile. It does nothing if the device is not attached.
@@ -34,7 +35,7 @@ func inspect(path string, do func(fd int, l loop)) {
 	defer unix.Close(fd)
 	var stat unix.Stat_t
 	if status, err := unix.IoctlLoopGetStatus64(fd); err == nil && unix.Fstat(fd, &stat) == nil {
-		do(fd, loop{path: path, number: stat.Rdev, file: fileID{status.Device, status.Inode}})
+		do(fd, loop{path: path, number: stat.Rdev, file: fileID{status.Device, status.Inode, status.Rdevice}})
 	}
 }
 
@@ -57,7 +58,7 @@ func loopsOfFiles(paths ...string) []loop {
 	for _, path := range paths {
 		var stat unix.Stat_t
 		if unix.Stat(path, &stat) == nil {
-			files[fileID{stat.Dev, stat.Ino}] = true
+			files[fileID{device: stat.Dev, inode: stat.Ino}] = true
 		}
 	}
 	return findLoops(func(file fileID) bool { return files[file] })
@@ -66,6 +67,14 @@ func loopsOfFiles(paths ...string) []loop {
 // loopsOnFilesystems returns the loop devices whose files lie on one of the devices.
 func loopsOnFilesystems(devices []uint64) []loop {
 	return findLoops(func(file fileID) bool { return slices.Contains(devices, file.device) })
+}
+
+// withHolders adds the loop devices that lie on the given ones. The kubelet keeps
+// one on each block volume.
+func withHolders(loops []loop) []loop {
+	return append(findLoops(func(file fileID) bool {
+		return slices.ContainsFunc(loops, func(l loop) bool { return l.number == file.shows })
+	}), loops...)
 }
 
 // detach frees each device as soon as its last user is gone.

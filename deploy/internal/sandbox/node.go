@@ -206,21 +206,3 @@ func readySince(body []byte, since time.Time) error {
 	}
 	return fmt.Errorf("%s is not Ready", node.Name)
 }
-
-// Disconnect cuts a node and its pods off the network.
-func (s *Sandbox) Disconnect(ctx context.Context, node string) error {
-	return s.setPort(ctx, node, "nomaster")
-}
-
-// Reconnect undoes Disconnect.
-func (s *Sandbox) Reconnect(ctx context.Context, node string) error {
-	return s.setPort(ctx, node, "master", "switch")
-}
-
-func (s *Sandbox) setPort(ctx context.Context, name string, setting ...string) error {
-	node, err := s.Node(name)
-	if err != nil {
-		return err
-	}
-	return run.Quiet(s.Command(ctx, Control, "ip", append([]string{"link", "set", node.port()}, setting...)...))
-}

@@ -94,7 +94,7 @@ func (s *Sandbox) cutPower(ctx context.Context, node string, disks filesystems, 
 		}
 	}
 	// Detach first: a loop device cannot be inspected once its file's filesystem is down.
-	err = detach(loopsOnFilesystems(devices))
+	err = detach(withHolders(loopsOnFilesystems(devices)))
 	slices.Concat(volumes, disks).control(ioctlShutdown, shutdownNoLogFlush)
 	return err
 }
