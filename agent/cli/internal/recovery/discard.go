@@ -70,8 +70,11 @@ func (p *planner) discard(name, node string, found []stray) error {
 }
 
 func (p *planner) discardStray(s stray) error {
+	if err := p.checkNoContent(s.Handle); err != nil {
+		return err
+	}
 	if p.in.Active(s.Handle) == nil && s.Role == v1alpha1.Active {
-		if err := p.release(s.Handle); err != nil {
+		if err := p.release(s.Handle, s.Claim); err != nil {
 			return err
 		}
 	}
@@ -98,16 +101,14 @@ func (p *planner) discardStray(s stray) error {
 }
 
 func (p *planner) discardVolume(v *v1alpha1.Volume) error {
-	switch claim := p.in.Claim(v.Spec.Claim.Namespace, v.Spec.Claim.Name); {
+	switch {
 	case v.Labels[v1alpha1.MoveLabel] != "":
 		return errors.New("it is being moved; cancel the move first")
 	case !p.in.Serving(p.in.Pool(v.Spec.Node, v.Spec.Pool)):
 		return fmt.Errorf("%s is offline; if it is gone for good, run `stowage forget`", place(v.Spec.Location))
-	case claim != nil && claim.UID == v.Spec.Claim.UID && v.Spec.Role == v1alpha1.Active && len(p.in.WithHandle(v.Spec.Handle)) == 0:
-		return fmt.Errorf("it belongs to %s; delete the claim first", claimText(v.Spec.Claim))
 	}
 	if v.Spec.Role == v1alpha1.Active {
-		if err := p.release(v.Spec.Handle); err != nil {
+		if err := p.release(v.Spec.Handle, v.Spec.Claim); err != nil {
 			return err
 		}
 	}
@@ -117,15 +118,25 @@ func (p *planner) discardVolume(v *v1alpha1.Volume) error {
 
 // release plans to delete a handle's PersistentVolumes, none of which may have a
 // claim. They go before the data, and only if no claim has bound meanwhile.
-func (p *planner) release(handle string) error {
-	for _, pv := range p.in.WithHandle(handle) {
-		ref := pv.Spec.ClaimRef
-		if ref != nil {
-			if claim := p.in.Claim(ref.Namespace, ref.Name); claim != nil && (claim.Spec.VolumeName == pv.Name || claim.UID == ref.UID) {
-				return fmt.Errorf("it belongs to claim %s; delete the claim first", inventory.ClaimKey(claim))
-			}
+func (p *planner) release(handle string, last v1alpha1.ClaimReference) error {
+	pvs := p.in.WithHandle(handle)
+	for _, claim := range p.in.Claims {
+		bound := slices.ContainsFunc(pvs, func(pv *corev1.PersistentVolume) bool {
+			return claim.Spec.VolumeName == pv.Name || p.in.ClaimOf(pv) == claim
+		})
+		if bound || len(pvs) == 0 && (claim.UID == last.UID || claim.Spec.VolumeName == handle) {
+			return fmt.Errorf("it belongs to claim %s; delete the claim first", inventory.ClaimKey(claim))
 		}
+	}
+	for _, pv := range pvs {
 		p.deleteUnchanged(pv)
+	}
+	return nil
+}
+
+func (p *planner) checkNoContent(handle string) error {
+	if content := p.in.SnapshotContents[handle]; content != "" {
+		return fmt.Errorf("it belongs to VolumeSnapshotContent %s; delete that, or its VolumeSnapshot, first", content)
 	}
 	return nil
 }
@@ -141,8 +152,8 @@ func (p *planner) deleteUnchanged(pv *corev1.PersistentVolume) {
 }
 
 func (p *planner) discardSnapshot(snapshot *v1alpha1.Snapshot) error {
-	if user := p.in.SnapshotContents[snapshot.Spec.Handle]; user != "" {
-		return fmt.Errorf("it belongs to VolumeSnapshotContent %s; delete that, or its VolumeSnapshot, first", user)
+	if err := p.checkNoContent(snapshot.Spec.Handle); err != nil {
+		return err
 	}
 	if snapshot.Spec.CloneFor != nil && snapshot.Spec.Order == nil {
 		return fmt.Errorf("%s is being cloned from it; it goes by itself", claimText(*snapshot.Spec.CloneFor))

@@ -1,0 +1,112 @@
+package explain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
+
+	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/cli/internal/inventory"
+	"stowage.dev/stowage/agent/cli/internal/inventorytest"
+	"stowage.dev/stowage/agent/kube/claimlock"
+	"stowage.dev/stowage/volume/claim"
+)
+
+type objects = inventory.Objects
+
+// diagnosis returns the links that do not simply hold, after edit has added to the facts.
+func diagnosis(edit func(*facts)) func(*inventory.Inventory) []string {
+	return func(in *inventory.Inventory) (lines []string) {
+		class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "stowage"}, Provisioner: v1alpha1.Driver}
+		f := &facts{
+			world:   &world{namespace: "shop", in: in, classes: []*storagev1.StorageClass{class}},
+			Binding: claim.Binding{Pod: in.Pods[0], Claim: in.Claims[0], PersistentVolume: in.PersistentVolume(in.Claims[0].Spec.VolumeName)},
+			name:    "data",
+			drivers: &storagev1.CSINode{Spec: storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{{Name: v1alpha1.Driver}}}},
+		}
+		edit(f)
+		for _, link := range f.diagnose() {
+			if link.State == Waiting || link.State == Broken {
+				lines = append(lines, fmt.Sprintf("%s %s: %s; %s", link.Name, link.State, link.Detail, link.Cure))
+			}
+		}
+		return lines
+	}
+}
+
+func unbind(o *objects) {
+	o.PersistentVolumes, o.Claims[0].Spec.VolumeName = nil, ""
+	o.Claims[0].Annotations[storagehelpers.AnnSelectedNode] = "n1"
+}
+
+func starting(o *objects) { o.Pods[0].Status = corev1.PodStatus{Phase: corev1.PodPending} }
+
+func TestDiagnose(t *testing.T) {
+	const unmade = "PersistentVolume waiting"
+	inventorytest.Run(t, diagnosis(func(*facts) {}), []inventorytest.Case{
+		{Name: "healthy", Change: func(*objects) {}},
+		{Name: "another driver's", Change: func(o *objects) { o.PersistentVolumes[0].Spec.CSI, o.Agents = nil, nil }},
+		{Name: "starting", Change: starting, Want: []string{"mount waiting"}},
+		{Name: "terminating", Change: func(o *objects) { o.Claims[0].DeletionTimestamp = new(metav1.Now()) }, Want: []string{"pods are deleted: app"}},
+		{Name: "classless", Change: func(o *objects) { unbind(o); o.Claims[0].Spec.StorageClassName = nil }, Want: []string{"claim broken"}},
+		{
+			Name: "corrupt lock", Change: func(o *objects) { unbind(o); o.Claims[0].Annotations[claimlock.Annotation] = "{" },
+			Want: []string{"lock waiting: its record is corrupt", unmade},
+		},
+		{
+			Name: "dead holder",
+			Change: func(o *objects) {
+				unbind(o)
+				o.Claims[0].Annotations[claimlock.Annotation] = `{"holderIdentity": "late", "claimUID": "1"}`
+			},
+			Want: []string{"last held by late, which is gone", unmade},
+		},
+		{Name: "chosen node is down", Change: func(o *objects) { unbind(o); o.Agents = o.Agents[1:] }, Want: []string{unmade, "node broken: the agent on n1"}},
+		{
+			Name: "refused", Change: func(o *objects) {
+				unbind(o)
+				o.Volumes[0].Status.Outcome = v1alpha1.Outcome{Reason: "Invalid", Message: "why; how"}
+			},
+			Want: []string{"PersistentVolume broken: why; how"},
+		},
+		{Name: "pinned elsewhere", Change: func(o *objects) { o.Pods[0].Spec.NodeName = "n2" }, Want: []string{"stowage move data -n shop --to n2"}},
+		{
+			Name: "cordoned",
+			Change: func(o *objects) {
+				o.Nodes[0].Spec.Unschedulable, o.Pods[0].Spec.NodeName = true, ""
+				o.Pods[0].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable, Message: "no"}}
+			},
+			Want: []string{"kubectl uncordon n1"},
+		},
+	})
+	inventorytest.Run(t, diagnosis(func(f *facts) { f.drivers = nil }), []inventorytest.Case{
+		{Name: "unregistered", Change: starting, Want: []string{"kubeletDir"}},
+	})
+	inventorytest.Run(t, diagnosis(func(f *facts) {
+		f.podEvents = []*corev1.Event{{Reason: "FailedMount", Message: `volume "pvc-12" is another`}, {Reason: "FailedMount", Message: `volume "pvc-1" is bad`}}
+	}), []inventorytest.Case{
+		{Name: "mount fails", Change: starting, Want: []string{`mount broken: volume "pvc-1" is bad`}},
+		{Name: "mount failed once", Change: func(*objects) {}},
+	})
+	inventorytest.Run(t, diagnosis(func(f *facts) {
+		f.moves = []*v1alpha1.Move{{Spec: v1alpha1.MoveSpec{ClaimName: "data"}, Status: v1alpha1.MoveStatus{Phase: v1alpha1.MoveSwitching}}}
+	}), []inventorytest.Case{
+		{Name: "moving", Change: func(o *objects) { o.PersistentVolumes = nil }, Want: []string{"PersistentVolume waiting: move"}},
+	})
+}
+
+func TestLinesAbout(t *testing.T) {
+	own := []string{`volume="pvc-1"`, `copy pvc-1.2 failed`, `claim="shop/data"`, `{"claim":{"name":"data","namespace":"shop"}}`}
+	others := "volume=\"pvc-12\"\nclaim=\"shop/data2\"\nclaim=\"workshop/data\"\n"
+	log := strings.Repeat(own[0]+"\n", 2*storyLines) + others + strings.Join(own, "\n") + "\n" + others
+	lines, err := linesAbout(strings.NewReader(log), "pvc-1", "shop", "data")
+	if want := append(slices.Repeat(own[:1], storyLines-len(own)), own...); err != nil || !slices.Equal(lines, want) {
+		t.Errorf("got %q, %v; want %q", lines, err, want)
+	}
+}
