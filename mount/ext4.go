@@ -84,11 +84,25 @@ func GrowUnmounted(ctx context.Context, image string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := checkExt4(ctx, image, "-p"); err != nil {
+	// The mark says that any damage is from a resize2fs that was killed, and may be
+	// mended without asking. Other damage is for its owner to decide on.
+	mark, answers := image+".resizing", "-p"
+	if _, err := os.Stat(mark); err == nil {
+		answers = "-y"
+	}
+	if _, err := checkExt4(ctx, image, answers); err != nil {
 		return err
 	}
-	_, err = run(context.WithoutCancel(ctx), checkTimeout, "", "resize2fs", image)
-	return err
+	if err := errors.Join(os.WriteFile(mark, nil, 0o600), Sync(filepath.Dir(mark))); err != nil {
+		return err
+	}
+	if _, err := run(context.WithoutCancel(ctx), checkTimeout, "", "resize2fs", image); err != nil {
+		return err
+	}
+	if err := Sync(image); err != nil {
+		return err
+	}
+	return os.Remove(mark)
 }
 
 func repairExt4(ctx context.Context, image string) (string, error) {

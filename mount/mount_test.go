@@ -114,6 +114,22 @@ func TestFilesystemsHaveOnlyPinnedFeatures(t *testing.T) {
 	}
 }
 
+func TestGrowUnmountedMendsOnlyItsOwnDamage(t *testing.T) {
+	t.Parallel()
+	need.Tools(t, "mkfs.ext4", "debugfs", "e2fsck", "resize2fs")
+	const size = 256 << 20
+	image := newImage(t, t.TempDir(), size/8)
+	// A resize2fs that is killed leaves the inode of the reserved descriptors invalid.
+	check(t, MakeFilesystem(t.Context(), image, Ext4), os.Truncate(image, size), editExt4(t.Context(), image, "clri <7>\n"))
+	if GrowUnmounted(t.Context(), image) == nil {
+		t.Fatal("a damaged filesystem was grown")
+	}
+	check(t, os.WriteFile(image+".resizing", nil, 0o600), GrowUnmounted(t.Context(), image))
+	if got, err := ReadSuperblock(image); err != nil || got.Bytes != size {
+		t.Errorf("the superblock says %+v (%v)", got, err)
+	}
+}
+
 func TestXFSPinsFollowTheVersionOfMkfs(t *testing.T) {
 	t.Parallel()
 	for usage, want := range map[string][]string{
