@@ -66,7 +66,7 @@ func ordered(v *v1alpha1.Volume, what v1alpha1.Action) *v1alpha1.Volume {
 	return v
 }
 
-// take carries out a step. Each write is guarded by the version that was decided on.
+// take carries out a step. Each write is guarded by what was decided on.
 func (c *controller) take(ctx context.Context, s step, wish v1alpha1.MoveSpec) error {
 	core := c.Client.Kube.CoreV1()
 	var err error
@@ -79,7 +79,11 @@ func (c *controller) take(ctx context.Context, s step, wish v1alpha1.MoveSpec) e
 		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, reboundAnnotation, s.leg.pv.UID)
 		_, err = core.PersistentVolumeClaims(s.leg.claim.Namespace).Patch(ctx, s.leg.name, types.MergePatchType, patch, metav1.PatchOptions{})
 	default:
-		_, err = c.Client.Volumes().Update(ctx, s.edited(wish), metav1.UpdateOptions{})
+		edited, read := s.edited(wish), s.leg.source
+		if read == nil || read.Name != edited.Name {
+			read = s.leg.target
+		}
+		_, err = c.Client.ChangeVolume(ctx, read, edited)
 	}
 	if err != nil {
 		return fmt.Errorf("claim %s: could not %s: %w", s.leg.name, s.action, err)

@@ -139,6 +139,8 @@ func (c *controller) proceed(ctx context.Context, name string, s state, d decisi
 		case err == nil:
 			klog.FromContext(ctx).Info("Took a step of a move", "step", next.action, "volume", v.Spec.Handle,
 				"claim", klog.KRef(markOf(v).Claim.Namespace, next.leg.name), "duration", time.Since(begun))
+		case apierrors.IsNotFound(err):
+			continue
 		case apierrors.IsConflict(err):
 		case s.move != nil && d.phase == v1alpha1.MoveReverting:
 			// The status keeps the reason for going back.

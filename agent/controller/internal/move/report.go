@@ -2,14 +2,11 @@ package move
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/internal/client"
 	"stowage.dev/stowage/agent/internal/events"
 )
 
@@ -40,15 +37,9 @@ func (c *controller) report(ctx context.Context, m *v1alpha1.Move, status v1alph
 	if equality.Semantic.DeepEqual(m.Status, status) {
 		return nil
 	}
-	value, err := json.Marshal(status)
+	written, err := client.SetStatus(ctx, c.Client.Moves(m.Namespace), m, status)
 	if err != nil {
 		return err
-	}
-	// Unlike an update, this is not undone by a user who edits the spec just now.
-	patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status","value":%s}]`, m.UID, value)
-	written, err := c.Client.Moves(m.Namespace).Patch(ctx, m.Name, types.JSONPatchType, patch, metav1.PatchOptions{}, "status")
-	if err != nil {
-		return fmt.Errorf("write the status: %w", err)
 	}
 	if status.Phase != m.Status.Phase || status.Message != m.Status.Message {
 		c.announce(written)
