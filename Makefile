@@ -1,8 +1,8 @@
 IMAGE ?= localhost/stowage:dev
 
 export CGO_ENABLED := 0
-# The image's build uses the same flags, so that it shares Go's cache.
-export GOFLAGS := -buildvcs=false -trimpath
+# The image is built with the same flags, so that it shares the cache. `make lint` vets.
+export GOFLAGS := -buildvcs=false -trimpath -vet=off
 
 SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c

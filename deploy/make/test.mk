@@ -14,13 +14,13 @@ test: ## Run all tests, as root
 	$(MAKE) --no-print-directory --jobs=1 packages unit test-vm e2e
 
 unit: $(TEST_TOOLS) ## Run the unit, kernel and csi-sanity tests, with the race detector
-	CGO_ENABLED=1 go test -race -vet=off -run '$(RUN)' ./...
+	CGO_ENABLED=1 go test -race -run '$(RUN)' ./...
 
 test-vm: ## Run the tests that need Debian's kernel, in an emulated machine
-	go test -tags vm -vet=off -count=1 -v -run '^TestVM' -exec '$(CURDIR)/deploy/tools/vm $(TOOLS)/vm' $(VM_PACKAGES)
+	go test -tags vm -count=1 -v -run '^TestVM' -exec '$(CURDIR)/deploy/tools/vm $(TOOLS)/vm' $(VM_PACKAGES)
 
 e2e: $(if $(QUICK),quick-image,image) kubernetes $(TEST_TOOLS) $(SNAPSHOT_CONTROLLER) ## Run the end-to-end tests
-	STOWAGE_SANDBOX='$(SANDBOX)' go test -tags e2e -vet=off -count=1 -v -p 1 -parallel 8 -timeout 30m -run '$(RUN)' ./deploy/e2e/$(AREA)
+	STOWAGE_SANDBOX='$(SANDBOX)' go test -tags e2e -count=1 -v -p 2 -parallel 8 -timeout 30m -run '$(RUN)' ./deploy/e2e/$(AREA)
 
 QUICK_ROOT := $(TOOLS)/image-$(firstword $(shell cat Dockerfile deploy/tools/collect-programs | cksum))
 

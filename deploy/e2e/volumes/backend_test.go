@@ -50,7 +50,7 @@ func TestFilesystemOfAnImage(t *testing.T) {
 			c := parallel(t)
 			c.Claim("data", c.Class(test.parameters), test.size)
 			c.Run("pod", "data")
-			device, filesystem, _ := mountOf(c, "pod")
+			device, filesystem := mountOf(c, "pod")
 			want(t, "the filesystem", filesystem, test.filesystem)
 			want(t, "the block size", c.Exec("pod", "touch /data/file; stat -f -c %S /data"), "4096")
 

@@ -193,7 +193,7 @@ func TestRestartsDisturbNoPod(t *testing.T) {
 	c.Claim("data", "stowage", "32Mi")
 	c.Run("writer", "data", e2e.OnNode("node1"),
 		e2e.Script("trap exit TERM; while echo line >>/data/log && sync /data/log; do sleep 0.1; done"))
-	device, _, _ := mountOf(c, "writer")
+	device, _ := mountOf(c, "writer")
 
 	for _, restart := range []struct {
 		name string
@@ -206,7 +206,7 @@ func TestRestartsDisturbNoPod(t *testing.T) {
 		restart.do()
 		// Only a driver that has registered again can mount for a new pod.
 		c.Run(restart.name, "data")
-		got, _, _ := mountOf(c, restart.name)
+		got, _ := mountOf(c, restart.name)
 		want(t, "the device after a restart of the "+restart.name, got, device)
 	}
 	want(t, "the writer's restarts", c.Running("writer").Status.ContainerStatuses[0].RestartCount, 0)

@@ -107,10 +107,10 @@ func targetOf(c *e2e.Test, pod *corev1.Pod, claim string) string {
 	return fmt.Sprintf("%s/pods/%s/volumes/kubernetes.io~csi/%s/mount", kubeletDir, pod.UID, c.Bound(claim).Name)
 }
 
-// mountOf returns the device, filesystem and options of a pod's /data.
-func mountOf(c *e2e.Test, pod string) (device, filesystem string, options []string) {
+// mountOf returns the device and filesystem of a pod's /data.
+func mountOf(c *e2e.Test, pod string) (device, filesystem string) {
 	fields := strings.Fields(c.Exec(pod, "grep ' /data ' /proc/mounts"))
-	return fields[0], fields[2], strings.Split(fields[3], ",")
+	return fields[0], fields[2]
 }
 
 func number(t *testing.T, text string) int64 {

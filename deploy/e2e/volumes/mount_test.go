@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -61,8 +62,9 @@ func TestMountOptions(t *testing.T) {
 			c := parallel(t)
 			options := []string{"noatime", "noexec"}
 			c.Claim("data", c.Class(parameters, func(class *storagev1.StorageClass) { class.MountOptions = options }), "32Mi")
-			c.Run("pod", "data")
-			_, _, got := mountOf(c, "pod")
+			pod := c.Run("pod", "data")
+			// The container runtime sets flags of its own on the pod's view.
+			got := strings.Split(c.OnHost(pod.Spec.NodeName, "findmnt -no OPTIONS "+targetOf(c, pod, "data")), ",")
 			for _, option := range options {
 				if !slices.Contains(got, option) {
 					t.Errorf("the options %q lack %s", got, option)

@@ -24,7 +24,6 @@ evictionHard:
   imagefs.available: 0%
   nodefs.available: 0%
 imageGCHighThresholdPercent: 100
-localStorageCapacityIsolation: false
 
 # Tests kill containers and read volume statistics, and should not wait long for either.
 featureGates:
