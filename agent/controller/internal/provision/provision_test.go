@@ -106,6 +106,24 @@ func TestClaimCostsThreeWritesAndSurvivesAFailedOne(t *testing.T) {
 	}
 }
 
+func TestNoPersistentVolumeForAVolumeThatAnotherReplicaAbandoned(t *testing.T) {
+	s := twoNodes(t)
+	s.AddClaim(selected("data", "64Mi", "a"))
+	v := s.AddVolume(scene.Volume("data")).DeepCopy()
+	s.Hold("volumes")
+	v.Spec.Order = &v1alpha1.Order{Action: v1alpha1.Abandon, Handle: v.Name}
+	_, err := s.Client.Volumes().Update(t.Context(), v, metav1.UpdateOptions{})
+	s.Check(err)
+
+	p := &provisioner{State: s.State}
+	r, err := p.read(scene.Namespace + "/data")
+	s.Check(err)
+	s.Check(p.createPersistentVolume(t.Context(), r))
+	if s.Count(http.MethodPost, "persistentvolumes") > 0 {
+		t.Error("the claim was given a volume that is being erased")
+	}
+}
+
 func TestRefusalSendsThePodBackOnlyOnceNothingIsLeft(t *testing.T) {
 	s := twoNodes(t)
 	s.AddClaim(selected("data", "64Mi", "a"))

@@ -19,6 +19,7 @@ import (
 	"stowage.dev/stowage/agent/internal/events"
 	"stowage.dev/stowage/agent/internal/loop"
 	"stowage.dev/stowage/agent/internal/metrics"
+	"stowage.dev/stowage/agent/kube/claimlock"
 )
 
 const (
@@ -238,7 +239,17 @@ func (p *provisioner) abandon(ctx context.Context, r *request, why *misfit) erro
 	return nil
 }
 
+// createPersistentVolume first rereads the Volume, which the lock's last holder
+// may have abandoned. The deadline keeps a stalled replica from acting on that read.
 func (p *provisioner) createPersistentVolume(ctx context.Context, r *request) error {
+	ctx, cancel := context.WithTimeout(ctx, claimlock.Duration/2)
+	defer cancel()
+	live, err := p.Client.Volumes().Get(ctx, r.volume.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || (err == nil && (live.UID != r.volume.UID || live.Spec.Order != nil)) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("reread Volume %s: %w", r.volume.Name, err)
+	}
 	pv := class.PersistentVolume(r.volume, ptr.Deref(r.class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete))
 	created, err := p.Client.Kube.CoreV1().PersistentVolumes().Create(ctx, pv, metav1.CreateOptions{})
 	if err != nil {

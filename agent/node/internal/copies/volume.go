@@ -117,6 +117,8 @@ func (p *volumePass) updateRecord(ctx context.Context, c volume.Copy) (volume.Co
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	updated, err := p.Store.Update(ctx, c.Key, func(r *volume.Record) {
+		// A copy that has taken over may be the only one, so it is never abandoned.
+		r.Used = r.Used || (r.Role == volume.Incoming && role != volume.Incoming)
 		r.Role, r.Sealed = role, spec.Sealed
 		if newClaim {
 			r.Claim = own.Claim(spec.Claim)

@@ -173,6 +173,9 @@ func TestIncomingCopyBecomesActiveAndNeverGoesBack(t *testing.T) {
 			t.Errorf("asked for %s, got %s", step[0], role)
 		}
 	}
+	// An etcd restored from the time of the move takes the copy for a spare.
+	n.change("data", `{"role":"Incoming","order":{"action":"Abandon","handle":"data","epoch":0}}`)
+	n.answer("data", v1alpha1.Ready, v1alpha1.ReasonUsed)
 }
 
 func TestOrderStopsATransferThatDelaysNoOther(t *testing.T) {
