@@ -18,7 +18,7 @@ COPY . .
 ARG TARGETARCH
 ARG LDFLAGS
 RUN CGO_ENABLED=0 GOARCH=${TARGETARCH} \
-    go build -trimpath -buildvcs=false -ldflags "-s -w ${LDFLAGS}" -o /stowage ./agent/cmd/stowage
+    go build -trimpath -buildvcs=false -tags grpcnotrace -ldflags "-s -w ${LDFLAGS}" -o /stowage ./agent/cmd/stowage
 
 FROM scratch
 COPY --from=tools /image /

@@ -15,8 +15,9 @@ include $(filter-out %/tools.mk,$(wildcard deploy/make/*.mk))
 
 .PHONY: build image install generate api lint help
 
+# gRPC's tracing pages use templates, which keep the linker from dropping unused methods.
 build: ## Build bin/stowage
-	go build -ldflags '-s -w $(LDFLAGS)' -o bin/stowage ./agent/cmd/stowage
+	go build -tags grpcnotrace -ldflags '-s -w $(LDFLAGS)' -o bin/stowage ./agent/cmd/stowage
 
 image: build ## Build the Dockerfile into bin/stowage-image.tar, tagged IMAGE
 	LDFLAGS='$(LDFLAGS)' deploy/tools/build-image '$(TOOLS)' '$(IMAGE)' bin/stowage-image.tar

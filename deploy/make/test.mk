@@ -6,9 +6,10 @@ SANDBOX ?=
 # QUICK=1 skips the Dockerfile, and puts bin/stowage into the last image built.
 QUICK ?=
 
+SANDBOX_FLAGS = $(if $(SANDBOX),--dir '$(SANDBOX)')
 VM_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build .*\bvm\b' ./agent ./volume ./mount)))
 
-.PHONY: test unit test-vm e2e quick-image bin/sandbox demo sandbox-down
+.PHONY: test unit test-vm e2e quick-image bin/sandbox demo sandbox-up sandbox-down
 
 test: ## Run all tests, as root
 	$(MAKE) --no-print-directory --jobs=1 packages unit test-vm e2e
@@ -43,5 +44,8 @@ demo: ## Start a two-node sandbox, install Stowage and show a volume at work, as
 	$(MAKE) --no-print-directory --jobs=1 sandbox-packages kubernetes bin/sandbox image
 	@$(if $(SANDBOX),STOWAGE_SANDBOX='$(SANDBOX)') deploy/sandbox/demo
 
+sandbox-up: sandbox-packages kubernetes bin/sandbox ## Start an empty two-node sandbox, as root
+	bin/sandbox $(SANDBOX_FLAGS) up
+
 sandbox-down: bin/sandbox ## Take the sandbox down
-	bin/sandbox $(if $(SANDBOX),--dir '$(SANDBOX)') down
+	bin/sandbox $(SANDBOX_FLAGS) down

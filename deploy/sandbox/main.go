@@ -69,6 +69,10 @@ func newCommand() *cobra.Command {
 		func(ctx context.Context, s *sandbox.Sandbox, args []string) error {
 			return attach(s.Command(ctx, args[0], args[1], args[2:]...))
 		}).Flags().SetInterspersed(false)
+	add("daemon NAME COMMAND...", "Start a server on the cluster's network, which ends with the sandbox", cobra.MinimumNArgs(2),
+		func(ctx context.Context, s *sandbox.Sandbox, args []string) error {
+			return s.RunDaemon(ctx, sandbox.Control, args[0], args[1:]...)
+		}).Flags().SetInterspersed(false)
 	add("stop NODE", "Cut a node's power", cobra.ExactArgs(1),
 		func(ctx context.Context, s *sandbox.Sandbox, args []string) error { return s.PowerOff(ctx, args[0]) })
 	add("start NODE", "Boot a node again", cobra.ExactArgs(1),

@@ -125,7 +125,8 @@ func (s *Sandbox) Command(ctx context.Context, host, name string, args ...string
 }
 
 func (s *Sandbox) enter(ctx context.Context, host string, flags []string, name string, args []string) *exec.Cmd {
-	env := append(os.Environ(), "KUBECONFIG="+s.Kubeconfig(), "KUBECACHEDIR="+s.file(Control, "cache"))
+	env := append(os.Environ(), "KUBECONFIG="+s.Kubeconfig(), "KUBECACHEDIR="+s.file(Control, "cache"),
+		"PATH="+s.file(Control, "bin")+":"+os.Getenv("PATH"))
 	if host != Control {
 		flags, env = append(flags, "--mount", "--uts", "--ipc"), []string{nodePath, "TERM=" + os.Getenv("TERM")}
 	}

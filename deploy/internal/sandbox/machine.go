@@ -15,6 +15,8 @@ import (
 
 const kubernetesVersion = "1.34"
 
+var kubernetesPrograms = []string{APIServer, ControllerManager, scheduler, Kubelet, "kubectl"}
+
 // debianPackages names the package of each program that a sandbox runs.
 var debianPackages = map[string]string{
 	"busybox":    "busybox-static",
@@ -43,7 +45,7 @@ func CheckMachine(ctx context.Context) error {
 	if err := checkKubernetes(ctx); err != nil {
 		problems = append(problems, fmt.Errorf("the sandbox needs Kubernetes %s (%w): put its kube-apiserver, "+
 			"kube-controller-manager, kube-scheduler, kubelet and kubectl on PATH, "+
-			"or install micromamba and run `make kubernetes`", kubernetesVersion, err))
+			"or install micromamba and run `make sandbox-up`, which gets them from conda-forge", kubernetesVersion, err))
 	}
 	return errors.Join(problems...)
 }
@@ -63,7 +65,7 @@ func missingPackages() []string {
 }
 
 func checkKubernetes(ctx context.Context) error {
-	for _, program := range []string{APIServer, ControllerManager, scheduler, Kubelet, "kubectl"} {
+	for _, program := range kubernetesPrograms {
 		if _, err := exec.LookPath(program); err != nil {
 			return fmt.Errorf("%s is not on PATH", program)
 		}
@@ -74,6 +76,23 @@ func checkKubernetes(ctx context.Context) error {
 	}
 	if !strings.Contains(version, " v"+kubernetesVersion+".") {
 		return fmt.Errorf("the kubelet on PATH is %s", version)
+	}
+	return nil
+}
+
+// linkPrograms remembers where Kubernetes is, for later callers with another PATH.
+func (s *Sandbox) linkPrograms() error {
+	if err := os.MkdirAll(s.file(Control, "bin"), 0o755); err != nil {
+		return err
+	}
+	for _, program := range kubernetesPrograms {
+		path, err := exec.LookPath(program)
+		if err != nil {
+			return err
+		}
+		if err := os.Symlink(path, s.file(Control, "bin", program)); err != nil {
+			return err
+		}
 	}
 	return nil
 }

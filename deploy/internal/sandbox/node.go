@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strconv"
@@ -134,16 +133,12 @@ func (s *Sandbox) PowerOn(ctx context.Context, name string) error {
 }
 
 func (s *Sandbox) bootNode(ctx context.Context, node Node) error {
-	kubelet, err := exec.LookPath(Kubelet)
-	if err != nil {
-		return err
-	}
 	device, err := s.attach(ctx, node.Name, rootDisk)
 	if err != nil {
 		return err
 	}
 	return s.boot(node.Name, unix.CLONE_NEWNS|unix.CLONE_NEWUTS|unix.CLONE_NEWIPC, bootScript,
-		"name="+node.Name, "home="+s.file(node.Name), "disk="+device, "kubelet="+kubelet, "cni="+cniDir())
+		"name="+node.Name, "home="+s.file(node.Name), "disk="+device, "kubelet="+s.file(Control, "bin", Kubelet), "cni="+cniDir())
 }
 
 func (s *Sandbox) plugIn(ctx context.Context, node Node) error {

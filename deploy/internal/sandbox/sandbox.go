@@ -68,7 +68,7 @@ func Up(ctx context.Context, dir string, nodes []Node) (*Sandbox, error) {
 }
 
 func (s *Sandbox) start(ctx context.Context) error {
-	if err := s.issueCredentials(); err != nil {
+	if err := errors.Join(s.linkPrograms(), s.issueCredentials()); err != nil {
 		return err
 	}
 	if err := s.packBaseImages(ctx); err != nil {

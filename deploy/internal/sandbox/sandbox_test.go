@@ -42,7 +42,7 @@ func TestCheckMachineSaysWhatToInstall(t *testing.T) {
 	}
 	wantAdvice("apt-get install busybox-static containerd", "etcd-server", "Kubernetes 1.34", "micromamba")
 
-	for _, name := range []string{APIServer, ControllerManager, scheduler, Kubelet, "kubectl"} {
+	for _, name := range kubernetesPrograms {
 		if err := os.WriteFile(filepath.Join(bin, name), []byte("#!/bin/sh\necho Kubernetes v1.31.4\n"), 0o700); err != nil {
 			t.Fatal(err)
 		}
