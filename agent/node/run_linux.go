@@ -130,6 +130,9 @@ func (a *agent) reconcile(ctx context.Context, group *errgroup.Group) error {
 	}
 	a.keeper.Open(ctx)
 	close(a.opened)
+	if err := shedStartupMemory(); err != nil {
+		klog.FromContext(ctx).V(1).Info("Keeping the memory that starting took", "err", err)
+	}
 	group.Go(func() error { return a.transfers.Serve(ctx) })
 	group.Go(func() error { a.keeper.Run(ctx); return nil })
 	a.worker.Run(ctx)
