@@ -156,7 +156,7 @@ func CheckClaimRef(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeCl
 			claim.Namespace, claim.Name, pv.Name, ErrNoClaimRef)
 	case ref.UID != claim.UID:
 		return fmt.Errorf("claim %s/%s (UID %s) names %s: %w (%q); if the data is meant for this claim, "+
-			"an administrator can set the policy to Retain and clear claimRef.uid",
+			"an administrator can set the policy to Retain, clear claimRef.uid and run 'stowage recover'",
 			claim.Namespace, claim.Name, claim.UID, pv.Name, ErrWrongUID, ref.UID)
 	}
 	return nil

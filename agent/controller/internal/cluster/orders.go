@@ -11,11 +11,11 @@ import (
 	"stowage.dev/stowage/agent/api/v1alpha1"
 )
 
-// ChangeVolume writes a change to a Volume, provided that it is still as it was read.
+// ChangeVolume writes a change to a Volume, provided that only its status has changed since it was read.
 func (s *State) ChangeVolume(ctx context.Context, v *v1alpha1.Volume, change func(*v1alpha1.Volume)) error {
-	v = v.DeepCopy()
-	change(v)
-	written, err := s.Client.Volumes().Update(ctx, v, metav1.UpdateOptions{})
+	changed := v.DeepCopy()
+	change(changed)
+	written, err := s.Client.ChangeVolume(ctx, v, changed)
 	if err != nil {
 		return fmt.Errorf("update Volume %s: %w", v.Name, err)
 	}
@@ -23,7 +23,7 @@ func (s *State) ChangeVolume(ctx context.Context, v *v1alpha1.Volume, change fun
 	return nil
 }
 
-// ChangeSnapshot is ChangeVolume for a Snapshot.
+// ChangeSnapshot writes a change to a Snapshot, provided that it is still as it was read.
 func (s *State) ChangeSnapshot(ctx context.Context, snapshot *v1alpha1.Snapshot, change func(*v1alpha1.Snapshot)) error {
 	snapshot = snapshot.DeepCopy()
 	change(snapshot)
@@ -37,19 +37,24 @@ func (s *State) ChangeSnapshot(ctx context.Context, snapshot *v1alpha1.Snapshot,
 
 // OrderVolume records an order on a Volume, and logs why it was given.
 func (s *State) OrderVolume(ctx context.Context, v *v1alpha1.Volume, action v1alpha1.Action, why string) error {
-	return s.ChangeVolume(ctx, v, func(v *v1alpha1.Volume) { v.Spec.Order = order(ctx, v.Spec.Location, action, why) })
+	return give(ctx, v.Spec.Location, action, why, func(order *v1alpha1.Order) error {
+		return s.ChangeVolume(ctx, v, func(v *v1alpha1.Volume) { v.Spec.Order = order })
+	})
 }
 
 // EraseSnapshot records the order to erase a Snapshot, and logs why it was given.
 func (s *State) EraseSnapshot(ctx context.Context, snapshot *v1alpha1.Snapshot, why string) error {
-	return s.ChangeSnapshot(ctx, snapshot, func(snapshot *v1alpha1.Snapshot) {
-		snapshot.Spec.Order = order(ctx, snapshot.Spec.Location, v1alpha1.Erase, why)
+	return give(ctx, snapshot.Spec.Location, v1alpha1.Erase, why, func(order *v1alpha1.Order) error {
+		return s.ChangeSnapshot(ctx, snapshot, func(snapshot *v1alpha1.Snapshot) { snapshot.Spec.Order = order })
 	})
 }
 
-func order(ctx context.Context, at v1alpha1.Location, action v1alpha1.Action, why string) *v1alpha1.Order {
-	klog.FromContext(ctx).Info("Giving an order", "action", action, "volume", at.Handle, "epoch", at.Epoch, "node", at.Node, "why", why)
-	return &v1alpha1.Order{Action: action, Handle: at.Handle, Epoch: at.Epoch}
+func give(ctx context.Context, at v1alpha1.Location, action v1alpha1.Action, why string, record func(*v1alpha1.Order) error) error {
+	if err := record(&v1alpha1.Order{Action: action, Handle: at.Handle, Epoch: at.Epoch}); err != nil {
+		return err
+	}
+	klog.FromContext(ctx).Info("Gave an order", "action", action, "volume", at.Handle, "epoch", at.Epoch, "node", at.Node, "why", why)
+	return nil
 }
 
 // HasPersistentVolume asks the API server, not only the cache, whether anything

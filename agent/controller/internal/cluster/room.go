@@ -3,7 +3,6 @@ package cluster
 import (
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/utils/ptr"
 
@@ -22,16 +21,6 @@ func Offer(pool *v1alpha1.Pool, now time.Time) int64 {
 // WaitsForConsumer reports whether the scheduler chooses the node for a class's claims.
 func WaitsForConsumer(class *storagev1.StorageClass) bool {
 	return ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
-}
-
-// IsReady reports whether a node's kubelet says that it is ready.
-func IsReady(node *corev1.Node) bool {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
-			return condition.Status == corev1.ConditionTrue
-		}
-	}
-	return false
 }
 
 // Unclaimed returns the pool that reports a copy with a handle which no object names.
