@@ -59,8 +59,8 @@ func (c *campaign) run(rounds int) error {
 	tenants, ctx := errgroup.WithContext(ctx)
 	calm := make(chan struct{})
 	// Each tenant starts with another operation, so that a short campaign has them all.
-	for i := range operations {
-		tenants.Go(func() error { return c.newTenant(ctx, i).work(i, calm) })
+	for i, t := range c.moveIn(ctx, giveUp) {
+		tenants.Go(func() error { return t.work(i, calm) })
 	}
 
 	started := time.Now()
@@ -80,6 +80,20 @@ func (c *campaign) run(rounds int) error {
 	c.logf("seed %d: %d faults in %s, and all was done and clean %s later\n%s",
 		c.seed, rounds, ended.Sub(started).Round(time.Second), time.Since(ended).Round(time.Second), &c.tally)
 	return nil
+}
+
+// moveIn returns one tenant for each operation, once all have data to lose.
+func (c *campaign) moveIn(ctx context.Context, giveUp context.CancelCauseFunc) []*tenant {
+	defer time.AfterFunc(patience, func() { giveUp(errStuck) }).Stop()
+	var tenants []*tenant
+	var writing sync.WaitGroup
+	for i := range operations {
+		t := c.newTenant(ctx, i)
+		tenants = append(tenants, t)
+		writing.Go(func() { t.current = t.create() })
+	}
+	writing.Wait()
+	return tenants
 }
 
 func (c *campaign) newTenant(ctx context.Context, number int) *tenant {

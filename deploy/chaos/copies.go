@@ -28,6 +28,10 @@ func (t *tenant) offspring() *claim {
 	if !source.storage.copiesInUse() {
 		t.stopWriter(source)
 	}
+	return t.copyOf(source)
+}
+
+func (t *tenant) copyOf(source *claim) *claim {
 	c := t.newClaim(source.class)
 	c.mebibytes, c.Source, c.Asked = source.mebibytes+8*t.random.IntN(2), &source.Claim, time.Now()
 	return c
@@ -40,9 +44,13 @@ func (t *tenant) succeed(c *claim) {
 	t.current = c
 }
 
+func cloneOf(source *claim) *corev1.TypedLocalObjectReference {
+	return &corev1.TypedLocalObjectReference{Kind: "PersistentVolumeClaim", Name: source.Name}
+}
+
 func (t *tenant) clone() {
 	c := t.offspring()
-	t.submit(c, &corev1.TypedLocalObjectReference{Kind: "PersistentVolumeClaim", Name: c.Source.Name})
+	t.submit(c, cloneOf(t.current))
 	t.awaitRecord(c)
 	c.Taken = time.Now()
 	t.succeed(c)
@@ -71,8 +79,7 @@ func (t *tenant) snapshots() dynamic.ResourceInterface {
 	return t.Dynamic.Resource(volumeSnapshots).Namespace(t.Namespace)
 }
 
-// snapshot reports whether the snapshot was taken, and not refused.
-func (t *tenant) snapshot(c *claim, name string) (ready bool) {
+func (t *tenant) askForSnapshot(c *claim, name string) {
 	wanted := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{
 		"volumeSnapshotClassName": "stowage",
 		"source":                  map[string]any{"persistentVolumeClaimName": c.Name},
@@ -80,6 +87,11 @@ func (t *tenant) snapshot(c *claim, name string) (ready bool) {
 	wanted.SetGroupVersionKind(snapshotv1.SchemeGroupVersion.WithKind("VolumeSnapshot"))
 	wanted.SetName(name)
 	t.await("snapshot "+name+" to be accepted", func() error { return created(t.snapshots().Create(t.ctx, wanted, metav1.CreateOptions{})) })
+}
+
+// snapshot reports whether the snapshot was taken, and not refused.
+func (t *tenant) snapshot(c *claim, name string) (ready bool) {
+	t.askForSnapshot(c, name)
 	t.await("snapshot "+name+" of "+c.Name, func() error {
 		object, err := t.snapshots().Get(t.ctx, name, metav1.GetOptions{})
 		if err != nil {

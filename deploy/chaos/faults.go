@@ -56,18 +56,24 @@ func (c *campaign) lock(name string) *sync.Mutex {
 }
 
 func (c *campaign) strike(f schedule.Fault) error {
-	node := c.lock(f.Node)
-	c.aim(f.Node)
-	// Nothing else can be done to a node that has no power, so undo unlocks that one.
-	if f.Kind != schedule.CutPower {
-		defer node.Unlock()
-	}
 	switch f.Kind {
 	case schedule.KillController:
 		// Both replicas may be on the other node.
 		return c.kill("--mode=controller", append([]string{f.Node}, nodes...))
 	case schedule.KillAgent:
 		return c.kill("--mode=node", []string{f.Node})
+	default:
+		return c.strikeMachine(f)
+	}
+}
+
+func (c *campaign) strikeMachine(f schedule.Fault) error {
+	// Nothing else can be done to a node that has no power, so undo unlocks that one.
+	if node := c.lock(f.Node); f.Kind != schedule.CutPower {
+		defer node.Unlock()
+	}
+	c.aim(f.Node)
+	switch f.Kind {
 	case schedule.KillKubelet:
 		return c.Sandbox.StopDaemon(c.Ctx, f.Node, sandbox.Kubelet)
 	case schedule.StopAPIServer:
@@ -88,7 +94,7 @@ func (c *campaign) undo(f schedule.Fault) error {
 		defer c.lock(f.Node).Unlock()
 		return c.Sandbox.StartDaemon(c.Ctx, f.Node, sandbox.Kubelet)
 	case schedule.StopAPIServer:
-		return c.Sandbox.StartDaemon(c.Ctx, sandbox.Control, sandbox.APIServer)
+		return c.startAPIServer()
 	case schedule.CutNetwork:
 		defer c.lock(f.Node).Unlock()
 		return c.Sandbox.Reconnect(c.Ctx, f.Node)
@@ -106,11 +112,23 @@ func (c *campaign) undo(f schedule.Fault) error {
 	}
 }
 
+// startAPIServer stands in for a supervisor: on a busy machine the API server may
+// take too long over its start, and exit.
+func (c *campaign) startAPIServer() error {
+	return run.Until(c.Ctx, patience, "the API server", func() error {
+		return errors.Join(
+			c.Sandbox.StartDaemon(c.Ctx, sandbox.Control, sandbox.APIServer),
+			c.Kube.Discovery().RESTClient().Get().AbsPath("/readyz").Do(c.Ctx).Error())
+	})
+}
+
 // aim returns as soon as one of a node's Volumes changes. Stowage's steps take
 // milliseconds, so a fault at a random time would seldom fall between two of them.
 func (c *campaign) aim(node string) {
-	ctx, cancel := context.WithTimeout(c.Ctx, aimLimit)
+	// A deadline would make client-go log each call that it cuts short.
+	ctx, cancel := context.WithCancel(c.Ctx)
 	defer cancel()
+	defer time.AfterFunc(aimLimit, cancel).Stop()
 	var options metav1.ListOptions
 	if node != "" {
 		options.FieldSelector = "spec.node=" + node
@@ -125,7 +143,9 @@ func (c *campaign) aim(node string) {
 		return
 	}
 	defer changes.Stop()
-	<-changes.ResultChan()
+	if _, changed := <-changes.ResultChan(); changed && ctx.Err() == nil {
+		c.tally.add("timing", "faults right after a Volume changed", 1)
+	}
 }
 
 // kill ends the first of Stowage's processes on the nodes that has an argument,
@@ -136,6 +156,7 @@ func (c *campaign) kill(argument string, among []string) error {
 			processes, _ := filepath.Glob(c.Sandbox.Path(node, "/proc/[0-9]*/cmdline"))
 			for _, file := range processes {
 				if command, _ := os.ReadFile(file); bytes.Contains(command, []byte("\x00"+argument+"\x00")) {
+					c.aim(node)
 					// The number is the one in the node's own process namespace.
 					return run.Quiet(c.Sandbox.Command(c.Ctx, node, "sh", "-c", `kill -KILL "$0"`, filepath.Base(filepath.Dir(file))))
 				}

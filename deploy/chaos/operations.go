@@ -56,13 +56,24 @@ func (t *tenant) replace() {
 	t.current = t.create()
 }
 
-// abandon deletes a new claim without waiting for it to be provisioned.
+// abandon asks for a snapshot, a clone or an empty claim, and deletes it without
+// waiting for it.
 func (t *tenant) abandon() {
-	c := t.newClaim(t.anyStorage())
-	t.submit(c, nil)
+	c, source := t.newClaim(t.anyStorage()), (*corev1.TypedLocalObjectReference)(nil)
+	switch t.random.IntN(3) {
+	case 0:
+		t.askForSnapshot(t.current, c.Name)
+		t.dawdle()
+		t.deleteSnapshot(c.Name)
+		return
+	case 1:
+		c, source = t.copyOf(t.current), cloneOf(t.current)
+	}
+	t.submit(c, source)
 	t.dawdle()
 	t.discard(c)
 	t.stopWriter(c)
+	c.Taken = time.Now()
 	t.judge(c)
 }
 

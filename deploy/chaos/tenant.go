@@ -45,7 +45,6 @@ type tenant struct {
 
 // work runs operations, starting with the given one, until calm is closed.
 func (t *tenant) work(next int, calm <-chan struct{}) error {
-	t.current = t.create()
 	for done := false; !done && t.ctx.Err() == nil; next = t.random.IntN(len(operations)) {
 		operations[next].run(t)
 		t.tally.add("operations", operations[next].name, 1)
