@@ -1,9 +1,13 @@
 package cluster
 
 import (
+	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
@@ -23,21 +27,20 @@ func WaitsForConsumer(class *storagev1.StorageClass) bool {
 	return ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
 }
 
-// Unclaimed returns the pool that reports a copy with a handle which no object names.
-func (s *State) Unclaimed(handle string) (*v1alpha1.Pool, bool) {
-	holders := s.holders(handle)
-	if len(holders) == 0 {
-		return nil, false
+// Holder returns the node that reports a copy with a handle, although no object
+// names it, or "". It asks the API server: objects go missing when the CRDs are
+// deleted, and that is just when the caches lag most.
+func (s *State) Holder(ctx context.Context, handle string) (string, error) {
+	pools, err := s.Client.Pools().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return "", fmt.Errorf("list the Pools: %w", err)
 	}
-	return holders[0], true
-}
-
-func unclaimedHandles(pool *v1alpha1.Pool) []string {
-	handles := make([]string, len(pool.Status.Unclaimed))
-	for i, stray := range pool.Status.Unclaimed {
-		handles[i] = stray.Handle
+	for _, pool := range pools.Items {
+		if slices.ContainsFunc(pool.Status.Unclaimed, func(stray v1alpha1.UnclaimedCopy) bool { return stray.Handle == handle }) {
+			return pool.Spec.Node, nil
+		}
 	}
-	return handles
+	return "", nil
 }
 
 // Readers returns the Volumes and Snapshots that are still to be filled from

@@ -42,7 +42,6 @@ type State struct {
 	PoolsOn func(node string) []*v1alpha1.Pool
 
 	replicas         *watch.Cache[*corev1.Pod]
-	holders          func(handle string) []*v1alpha1.Pool
 	volumesReading   func(handle string) []*v1alpha1.Volume
 	snapshotsReading func(handle string) []*v1alpha1.Snapshot
 	asked            *lru.Cache
@@ -72,7 +71,6 @@ func New(set *client.Set, recorder *events.Recorder, namespace, identity string)
 		}
 		return nil
 	})
-	s.holders = s.Pools.Index("unclaimed", unclaimedHandles)
 	s.volumesReading = s.Volumes.Index("reading", volumeSource)
 	s.snapshotsReading = s.Snapshots.Index("reading", snapshotSource)
 	s.asked = lru.New(remembered)

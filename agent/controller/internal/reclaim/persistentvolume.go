@@ -112,10 +112,14 @@ func (r reclaimer) erase(ctx context.Context, handle string, pvs []*corev1.Persi
 	if !erased {
 		return waiting
 	}
-	if pool, held := r.Unclaimed(handle); held && len(volumes) == 0 {
-		r.Events.Warn(pvs[0], reasonDelayed, fmt.Sprintf("node %s holds the data, but no Volume names it; "+
-			"'stowage recover' brings it back or discards it", pool.Spec.Node))
-		return loop.RetryIn(unclaimedInterval)
+	if len(volumes) == 0 {
+		if node, err := r.Holder(ctx, handle); err != nil {
+			return err
+		} else if node != "" {
+			r.Events.Warn(pvs[0], reasonDelayed, fmt.Sprintf("node %s holds the data, but no Volume names it; "+
+				"'stowage recover' brings it back, and 'stowage discard' erases it", node))
+			return loop.RetryIn(unclaimedInterval)
+		}
 	}
 	return r.remove(ctx, pvs)
 }

@@ -159,7 +159,9 @@ func TestPersistentVolumeStaysWhileAPoolHoldsUnnamedData(t *testing.T) {
 	s := scene.New(t)
 	pool := scene.Pool("a", "1Gi")
 	pool.Status.Unclaimed = []v1alpha1.UnclaimedCopy{{Handle: handle}}
-	scene.Add(s, s.Pools, s.Client.Pools().Create, pool)
+	s.Hold("pools")
+	_, err := s.Client.Pools().Create(t.Context(), pool, metav1.CreateOptions{})
+	s.Check(err)
 	s.AddPersistentVolume(deletable(), corev1.VolumeReleased)
 	_ = reclaimer{s.State}.reconcile(t.Context(), handle)
 	s.Event("stowage recover")

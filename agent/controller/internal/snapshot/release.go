@@ -40,9 +40,11 @@ func (s *snapshotter) release(ctx context.Context, content *snapshotv1.VolumeSna
 		} else if !apierrors.IsNotFound(err) {
 			return fmt.Errorf("read Snapshot %s: %w", handle, err)
 		}
-		if pool, held := s.Unclaimed(handle); held {
+		if node, err := s.Holder(ctx, handle); err != nil {
+			return err
+		} else if node != "" {
 			return s.complain(ctx, content, fmt.Sprintf("node %s holds the data, but no Snapshot names it; "+
-				"'stowage recover' brings it back or discards it", pool.Spec.Node), loop.RetryIn(lookInterval))
+				"'stowage recover' brings it back, and 'stowage discard' erases it", node), loop.RetryIn(lookInterval))
 		}
 	}
 	content = content.DeepCopy()

@@ -6,7 +6,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -148,6 +150,10 @@ func (k *Keeper) open(ctx context.Context, wanted config.Pool) pool.Info {
 			Name: wanted.Name, Path: path, Create: wanted.Create, Reserve: wanted.Reserve, KnownID: k.knownID(wanted.Name),
 		})
 	}
+	info.Warning = k.onHost(info.Warning)
+	if info.Err != nil {
+		info.Err = reworded{info.Err, k.onHost(info.Err.Error())}
+	}
 
 	k.mu.Lock()
 	before, known := k.seen[wanted.Name]
@@ -163,6 +169,20 @@ func (k *Keeper) open(ctx context.Context, wanted config.Pool) pool.Info {
 	}
 	return info
 }
+
+// onHost rewrites the paths in a message as the host's administrator knows them.
+func (k *Keeper) onHost(message string) string {
+	return strings.ReplaceAll(" "+message, " "+filepath.Clean(k.options.HostRoot)+"/", " /")[1:]
+}
+
+// reworded is an error with another message.
+type reworded struct {
+	cause   error
+	message string
+}
+
+func (r reworded) Error() string { return r.message }
+func (r reworded) Unwrap() error { return r.cause }
 
 // knownID returns the ID that the cluster remembers for a pool. While there is
 // one, an empty directory is a missing disk and not a new pool.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -78,6 +79,9 @@ func TestMissingDiskIsNotReplacedByAnEmptyPool(t *testing.T) {
 	check(t, os.Rename(disk, disk+".away"))
 	if status := k.await(t, "the pool is offline", offline); status.ID != at.PoolID || !errors.Is(k.Check(at), volume.ErrOffline) {
 		t.Errorf("the Pool shows %+v, and the check gives %v", status, k.Check(at))
+	}
+	if message := k.Check(at).Error(); !strings.Contains(message, " /disk has no") {
+		t.Errorf("%q does not give the host's path", message)
 	}
 	if _, err := os.Stat(disk); !errors.Is(err, os.ErrNotExist) {
 		t.Fatalf("something was made in the disk's place: %v", err)
