@@ -20,6 +20,7 @@ import (
 	"stowage.dev/stowage/agent/controller/internal/snapshotapi"
 	"stowage.dev/stowage/agent/internal/client"
 	"stowage.dev/stowage/agent/internal/events"
+	"stowage.dev/stowage/agent/internal/memory"
 	"stowage.dev/stowage/agent/internal/metrics"
 )
 
@@ -66,6 +67,7 @@ func Run(ctx context.Context, options Options) error {
 				return err
 			}
 			filled.Store(true)
+			memory.Settle()
 			return runLoops(ctx, state, options)
 		})
 }

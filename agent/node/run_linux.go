@@ -14,6 +14,7 @@ import (
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/internal/client"
 	"stowage.dev/stowage/agent/internal/events"
+	"stowage.dev/stowage/agent/internal/memory"
 	"stowage.dev/stowage/agent/internal/metrics"
 	"stowage.dev/stowage/agent/node/internal/config"
 	"stowage.dev/stowage/agent/node/internal/copies"
@@ -130,9 +131,7 @@ func (a *agent) reconcile(ctx context.Context, group *errgroup.Group) error {
 	}
 	a.keeper.Open(ctx)
 	close(a.opened)
-	if err := shedStartupMemory(); err != nil {
-		klog.FromContext(ctx).V(1).Info("Keeping the memory that starting took", "err", err)
-	}
+	memory.Settle()
 	group.Go(func() error { return a.transfers.Serve(ctx) })
 	group.Go(func() error { a.keeper.Run(ctx); return nil })
 	a.worker.Run(ctx)

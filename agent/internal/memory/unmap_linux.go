@@ -1,20 +1,17 @@
-package node
+package memory
 
 import (
 	"errors"
 	"os"
-	"runtime/debug"
 	"slices"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
-// shedStartupMemory lets go of what only starting needed. The binary also holds
-// the controller and the CLI, and initialising their packages maps most of it.
-// Those pages stay in the page cache, and any that the agent uses come back.
-func shedStartupMemory() error {
-	debug.FreeOSMemory()
+// unmapBinary drops the binary's read-only pages from this process. They stay in
+// the page cache, and any that is used again comes back.
+func unmapBinary() error {
 	binary, err := os.Executable()
 	if err != nil {
 		return err
@@ -25,7 +22,7 @@ func shedStartupMemory() error {
 	}
 	mappings, err := self.ProcMaps()
 	for _, m := range mappings {
-		// Only code is sure to equal the file: a loader may have relocated the rest.
+		// A loader relocates read-only data, which then no longer equals the file.
 		if m.Pathname == binary && !m.Perms.Write && (m.Perms.Execute || !relocatable()) {
 			if _, _, errno := unix.Syscall(unix.SYS_MADVISE, m.StartAddr, m.EndAddr-m.StartAddr, unix.MADV_DONTNEED); errno != 0 {
 				err = errors.Join(err, errno)

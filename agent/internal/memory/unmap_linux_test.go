@@ -1,10 +1,10 @@
-package node
+package memory
 
 import "testing"
 
 // Dropping a page that differed from the file would crash this very process.
-func TestProcessGoesOnAfterShedding(t *testing.T) {
-	if err := shedStartupMemory(); err != nil {
+func TestProcessGoesOnAfterUnmapping(t *testing.T) {
+	if err := unmapBinary(); err != nil {
 		t.Fatal(err)
 	}
 }
