@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"stowage.dev/stowage/agent/cli/internal/plan"
 )
@@ -26,6 +28,17 @@ func addConsentFlags(cmd *cobra.Command) *consent {
 	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "show the plan and change nothing")
 	return c
 }
+
+// dryRunValue is a boolean flag that also takes the words of kubectl's --dry-run.
+type dryRunValue struct{ pflag.Value }
+
+// Set implements pflag.Value.
+func (v dryRunValue) Set(text string) error {
+	return v.Value.Set(cmp.Or(map[string]string{"client": "true", "server": "true", "none": "false"}[text], text))
+}
+
+// IsBoolFlag keeps the help from showing a default.
+func (dryRunValue) IsBoolFlag() bool { return true }
 
 // carryOut shows a plan, and runs it once the user has agreed.
 func (c *consent) carryOut(ctx context.Context, s *session, p *plan.Plan) error {

@@ -44,6 +44,9 @@ func onCluster(cmd *cobra.Command, complete completer, run action) *cobra.Comman
 	flags := genericclioptions.NewConfigFlags(true)
 	flags.CacheDir = nil
 	addConnectionFlags(cmd, flags)
+	if flag := cmd.Flags().Lookup("dry-run"); flag != nil {
+		flag.Value = dryRunValue{flag.Value}
+	}
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := connect(cmd, flags)
@@ -88,7 +91,8 @@ func connect(cmd *cobra.Command, flags *genericclioptions.ConfigFlags) (*session
 	if s.namespace, s.namespaceGiven, err = loader.Namespace(); err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
-	config.QPS, config.Burst = 50, 300
+	// Calls are made one after another, so the API server's pace is limit enough.
+	config.QPS = -1
 	config.UserAgent = "stowage/" + version.String()
 	config.WarningHandler = rest.NewWarningWriter(s.errOut, rest.WarningWriterOptions{Deduplicate: true})
 	s.Set, err = client.New(config)

@@ -97,7 +97,7 @@ func bar(allocated, available int64) string {
 	}
 	share := float64(allocated) / float64(allocated+available)
 	filled := int(math.Ceil(share * width))
-	return fmt.Sprintf("[%s%s] %3.0f%%", strings.Repeat("#", filled), strings.Repeat(".", width-filled), 100*share)
+	return fmt.Sprintf("[%s%s] %3.0f%%", strings.Repeat("#", filled), strings.Repeat(".", width-filled), math.Ceil(100*share))
 }
 
 func abilities(backends []v1alpha1.PoolBackend) string {

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/cli/internal/inventory"
@@ -176,15 +178,18 @@ func (f *facts) checkUID() verdict {
 		return skipped
 	case f.refusal == nil:
 		return ok("claimRef has the claim's UID, %s", f.Claim.UID)
-	case errors.Is(f.refusal, claim.ErrWrongUID) && f.PersistentVolume.Spec.ClaimRef.UID == "" && f.reservedForClaim():
+	case f.reservedByName() && metav1.HasAnnotation(f.Claim.ObjectMeta, storagehelpers.AnnBindCompleted):
+		return broken("the PersistentVolume is reserved for this claim by name, but Kubernetes binds a claim that way only once",
+			"run `stowage recover -n "+f.namespace+"`")
+	case f.reservedByName():
 		return waiting("the PersistentVolume is reserved for this claim by name, and is about to be bound")
 	}
 	return told(f.refusal.Error(), "correct the PersistentVolume's claimRef")
 }
 
-func (f *facts) reservedForClaim() bool {
+func (f *facts) reservedByName() bool {
 	ref := f.PersistentVolume.Spec.ClaimRef
-	return ref.Namespace == f.namespace && ref.Name == f.name && f.Claim.Status.Phase == corev1.ClaimPending
+	return ref != nil && ref.UID == "" && ref.Namespace == f.namespace && ref.Name == f.name
 }
 
 func (f *facts) checkNode() verdict {

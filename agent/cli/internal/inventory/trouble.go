@@ -3,12 +3,14 @@ package inventory
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/volume"
 )
 
 // Trouble is something that is wrong, and what to do about it. The functions
@@ -69,12 +71,18 @@ func (in *Inventory) PoolTrouble(node, name string) *Trouble {
 		return &Trouble{fmt.Sprintf("node %s has no pool %s", node, name), "add it to the chart's pools, with a path for that node"}
 	case !pool.Status.Online:
 		return &Trouble{
-			fmt.Sprintf("pool %s on %s is offline: %s", name, node, cmp.Or(pool.Status.Message, "its agent has yet to open it")),
+			fmt.Sprintf("pool %s on %s is offline: %s", name, node, offlineCause(pool)),
 			fmt.Sprintf("mount its disk at %s; if the disk is gone for good, run `stowage forget %s --pool %s`",
 				cmp.Or(pool.Status.Path, "its path"), node, name),
 		}
 	}
 	return nil
+}
+
+// offlineCause returns a pool's message, less what PoolTrouble says itself.
+func offlineCause(pool *v1alpha1.Pool) string {
+	cause := strings.TrimPrefix(pool.Status.Message, volume.ErrOffline.Error()+": ")
+	return cmp.Or(strings.TrimPrefix(cause, pool.Spec.Name+": "), "its agent has yet to open it")
 }
 
 // VolumeTrouble says why a copy is not healthy.

@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+
+	"stowage.dev/stowage/agent/cli/internal/plan"
+)
+
+func TestMistakesShowWithNoCluster(t *testing.T) {
+	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "absent"))
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	for line, want := range map[string]string{
+		"status":                  "no cluster is configured",
+		"status --context absent": `context "absent" does not exist`,
+		"status -o xml":           "use one of json, yaml, wide, name",
+		"status node1":            `unexpected argument "node1"`,
+		"claim lsit":              `unknown command "lsit"`,
+		"claim list -l a==b==c":   "--selector",
+		"claim apply":             "missing NAME or -f FILE",
+		"claim apply a":           "missing --size",
+		"claim apply a --size 5GB --dry-run=server": "write 5Gi",
+		"claim apply a --size 1Gi --label app":      "write key=value",
+		"claim apply a --size 1Gi --label a=1,a=2":  `both "1" and "2"`,
+		"claim apply a --size 1Gi --label a=b/c":    `label "a=b/c"`,
+		"claim apply shop/a --size 1Gi":             "give the namespace with -n",
+		"claim apply a -f -":                        "the file says those",
+		"claim apply -f -":                          "standard input: holds no claim",
+		"claim apply -f absent.yaml":                "absent.yaml: no such file",
+		"explain app":                               "pod/NAME or pvc/NAME",
+		"explain deployment/app":                    `cannot explain a "deployment"`,
+		"forget":                                    "missing NODE",
+		"discard":                                   "missing NAME",
+		"recover --dry-run=perhaps":                 "--dry-run",
+	} {
+		root := &cobra.Command{Use: "stowage", SilenceUsage: true, SilenceErrors: true}
+		AddCommands(root)
+		root.SetArgs(strings.Fields(line))
+		root.SetIn(strings.NewReader(""))
+		if err := root.Execute(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("stowage %s: got %v, want %q", line, err, want)
+		}
+	}
+}
+
+func TestPlanRunsOnlyWithConsent(t *testing.T) {
+	for _, test := range []struct {
+		flags      consent
+		answer     string
+		runs, fail bool
+	}{
+		{answer: "y\n", runs: true},
+		{answer: " YES\r\n", runs: true},
+		{flags: consent{yes: true}, runs: true},
+		{answer: "", fail: true},
+		{answer: "\ny\n", fail: true},
+		{answer: "yesterday\n", fail: true},
+		{flags: consent{yes: true, dryRun: true}, answer: "y\n"},
+	} {
+		var p plan.Plan
+		var out strings.Builder
+		ran := false
+		p.Add("erase it", func(context.Context) error { ran = true; return nil })
+		err := test.flags.carryOut(t.Context(), &session{in: strings.NewReader(test.answer), out: &out, errOut: io.Discard}, &p)
+		if ran != test.runs || (err != nil) != test.fail || !strings.HasPrefix(out.String(), "Plan:\n  - erase it\n") {
+			t.Errorf("%+v: ran is %v, the error is %v, and it printed %q", test, ran, err, &out)
+		}
+	}
+}
