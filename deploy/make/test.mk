@@ -11,8 +11,9 @@ VM_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build .
 
 .PHONY: test unit test-vm e2e quick-image bin/sandbox demo sandbox-up sandbox-down
 
+# Other files add their targets to TESTS.
 test: ## Run all tests, as root
-	$(MAKE) --no-print-directory --jobs=1 packages unit test-vm e2e
+	$(MAKE) --no-print-directory --jobs=1 packages unit test-vm e2e $(TESTS)
 
 unit: $(TEST_TOOLS) ## Run the unit, kernel and csi-sanity tests, with the race detector
 	CGO_ENABLED=1 go test -race -run '$(RUN)' ./...
