@@ -45,7 +45,7 @@ func (l *Loop) AttachView(ctx context.Context) (*Loop, error) {
 }
 
 func attach(ctx context.Context, path string, access int, tag string, configure func(int, *unix.LoopConfig) error) (*Loop, error) {
-	backing, err := OpenDirect(path, access)
+	backing, err := openBacking(path, access)
 	if err != nil {
 		return nil, err
 	}

@@ -88,5 +88,6 @@ func (c cleaner) TearDown(ctx context.Context, target string) error {
 		return err
 	}
 	_, err = loop.Release()
+	mount.MarkModified(c.copy.Data())
 	return err
 }

@@ -103,6 +103,9 @@ func (s *Store) purge(at site, key volume.Key, suffix string) error {
 // removeDirectory removes the record last, because it names the backend that knows
 // how to remove the data.
 func (s *Store) removeDirectory(c volume.Copy) error {
+	if _, err := os.Lstat(c.Dir); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
 	if r, err := readRecord(c.Dir, c.Key); err == nil {
 		c.Record = r
 		backend, err := s.backend(c.Backend)
