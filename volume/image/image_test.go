@@ -61,7 +61,7 @@ func TestPlan(t *testing.T) {
 	} {
 		got, err := New().Plan(volume.Disk{}, test.ask)
 		if err != nil || got.Filesystem != test.filesystem || got.Size != test.size || got.SectorSize != 4096 {
-			t.Errorf("Plan(%+v) = %+v, %v", test.ask, got, err)
+			t.Errorf("Plan(%#v) = %#v, %v", test.ask, got, err)
 		}
 	}
 	if _, err := New().Plan(volume.Disk{}, volume.Record{Size: mib, Filesystem: "-t"}); !errors.Is(err, volume.ErrInvalid) {

@@ -16,8 +16,8 @@ import (
 // account is the space of one filesystem, which all its pools share.
 type account struct {
 	capacity, free, reserve int64
-	// allocated is the sum of the copies' sizes.
-	allocated int64
+	// allocated is the sum of the copies' sizes, and own that for the pool that asked.
+	allocated, own int64
 	// owed is the part of that which is not yet taken from the free space.
 	owed int64
 }
@@ -38,6 +38,9 @@ func (s *Store) account(at site) (account, error) {
 		}
 	}
 	for _, e := range s.copies {
+		if e.copy.Pool == at.name {
+			a.own += e.copy.Size
+		}
 		if sharing[e.copy.Pool] {
 			a.allocated += e.copy.Size
 			a.owed += max(0, e.copy.Size-e.occupied)

@@ -79,7 +79,7 @@ func TestPoolsOnOneFilesystemShareTheirAccount(t *testing.T) {
 	n.Check(n.Store.Open(t.Context(), config).Err)
 	c := n.Create()
 	own, other := n.Info(), n.Store.Open(t.Context(), config)
-	if other.Account != own.Account || other.Allocated != c.Size || other.Reserve != own.Reserve {
+	if other.Account != own.Account || own.Allocated != c.Size || other.Allocated != 0 || other.Available >= c.Size || other.Reserve != own.Reserve {
 		t.Errorf("the pools say %+v and %+v", own, other)
 	}
 	n.Refused(volume.ErrNoSpace, errOf(n.Store.Create(t.Context(), "other", n.Record())))
@@ -132,7 +132,7 @@ func TestGrowthThatLosesTheRaceForSpaceIsUndone(t *testing.T) {
 	n.Refused(volume.ErrNoSpace, errOf(n.Store.Grow(t.Context(), c.Key, 2*c.Size)))
 	n.Restart()
 	if after := n.Must(n.Store.Get(c.Key)); after.Size != c.Size || after.GrowPending {
-		t.Errorf("the record is %+v", after.Record)
+		t.Errorf("the record is %#v", after.Record)
 	}
 	n.Check(n.Store.Health(t.Context(), c.Key))
 }

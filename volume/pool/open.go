@@ -30,7 +30,7 @@ type Ability = volume.Ability
 // Info is the state of a pool. The figures are in bytes.
 type Info struct {
 	Name, ID, Filesystem string
-	// Account is the same for the pools of one filesystem, which share the figures.
+	// Account is the same for the pools of one filesystem, which share all figures but Allocated.
 	Account string
 	// Err is nil if the pool is online.
 	Err error
@@ -60,7 +60,7 @@ type site struct {
 func (at site) copies() string { return filepath.Join(at.Path, copiesDir) }
 
 func (at site) copyOf(r volume.Record, suffix string) volume.Copy {
-	return volume.Copy{Record: r, Pool: at.name, PoolID: at.id, Dir: filepath.Join(at.copies(), r.Key.String()+suffix)}
+	return volume.Copy{Record: r, Pool: at.name, PoolID: at.id, Dir: filepath.Join(at.copies(), r.String()+suffix)}
 }
 
 // Open checks a pool and returns its state. It reads the records when the pool
@@ -173,7 +173,7 @@ func (s *Store) describe(at site, warnings []string) (Info, error) {
 	}
 	info := Info{
 		Name: at.name, ID: at.id, Filesystem: at.Filesystem, Account: at.account, Warning: strings.Join(warnings, "; "),
-		Capacity: account.capacity, Reserve: account.reserve, Allocated: account.allocated, Available: max(0, account.available()),
+		Capacity: account.capacity, Reserve: account.reserve, Allocated: account.own, Available: max(0, account.available()),
 	}
 	for _, backend := range s.options.Backends {
 		if ability, ok := backend.Ability(at.Disk); ok {

@@ -108,7 +108,7 @@ func (s *Store) frozenDir() string { return filepath.Join(s.options.StateDir, "f
 
 // recordFreeze does not sync: a freeze does not outlive the kernel.
 func (s *Store) recordFreeze(c volume.Copy) (thawed func(), err error) {
-	note := filepath.Join(s.frozenDir(), c.Key.String())
+	note := filepath.Join(s.frozenDir(), c.String())
 	setFreezing := func(freezing bool) {
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -75,7 +75,7 @@ func (s *Store) Copies() []volume.Copy {
 			all = append(all, e.copy)
 		}
 	}
-	slices.SortFunc(all, func(a, b volume.Copy) int { return strings.Compare(a.Key.String(), b.Key.String()) })
+	slices.SortFunc(all, func(a, b volume.Copy) int { return strings.Compare(a.String(), b.String()) })
 	return all
 }
 

@@ -31,7 +31,7 @@ func grows(n *Node) {
 	size := 2 * idle.Size
 	n.Must(n.Store.Grow(ctx, idle.Key, size))
 	if idle = n.Must(n.Store.Grow(ctx, idle.Key, MiB)); idle.Size != size || idle.GrowPending {
-		n.t.Errorf("the grown record is %+v", idle.Record)
+		n.t.Errorf("the grown record is %#v", idle.Record)
 	}
 	target := n.Publish(idle)
 	n.HasRoomFor(target, size)

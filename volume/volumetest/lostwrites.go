@@ -2,8 +2,8 @@ package volumetest
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -126,12 +126,9 @@ func (l life) fill() error {
 
 // records describes what the store holds.
 func (l life) records() string {
-	var all string
-	for _, c := range l.Store.Copies() {
-		c.Created = c.Created.UTC()
-		all += fmt.Sprintf("%+v\n", c.Record)
-	}
-	return all
+	all, err := json.Marshal(l.Store.Copies())
+	l.Check(err)
+	return string(all)
 }
 
 // checkData checks each whole copy by restoring or mounting it.
@@ -209,7 +206,7 @@ func (l life) losesNothing(written bool) {
 	l.Disk.CutPower()
 	l.reboot(written)
 	if after := l.records(); after != before {
-		l.t.Fatalf("the records were\n%sand after a power cut are\n%s", before, after)
+		l.t.Fatalf("the records were\n%s\nand after a power cut are\n%s", before, after)
 	}
 }
 

@@ -57,7 +57,7 @@ func keepsItsData(n *Node) {
 	n.Restart()
 	again := n.Must(n.Store.Create(n.t.Context(), Pool, c.Record))
 	if !again.Used || again.Claim != claim || !again.Created.Equal(c.Created) {
-		n.t.Errorf("after a restart the record is %+v", again.Record)
+		n.t.Errorf("after a restart the record is %#v", again.Record)
 	}
 	n.Has(n.Publish(c), "kept")
 }

@@ -44,7 +44,7 @@ func quotaFollowsTheVolume(n *Node) {
 		fitted := n.Pour(filepath.Join(target, "flood"), 2*c.Size)
 		usage, err := n.Store.Usage(n.t.Context(), c.Key)
 		if err != nil || c.Limit != volume.LimitQuota || n.Capacity(target) != c.Size || fitted > c.Size-MiB || usage.UsedBytes < c.Size-2*MiB {
-			n.t.Errorf("%d bytes fitted into %+v, with usage %+v (%v)", fitted, c.Record, usage, err)
+			n.t.Errorf("%d bytes fitted into %#v, with usage %+v (%v)", fitted, c.Record, usage, err)
 		}
 		n.Check(n.Store.Health(n.t.Context(), c.Key))
 	}
