@@ -92,13 +92,28 @@ func (d *Disk) check(err error) {
 	}
 }
 
-func (d *Disk) run(name string, args ...string) string {
+func (d *Disk) run(name string, args ...string) {
 	d.t.Helper()
 	output, err := exec.Command(name, args...).CombinedOutput()
 	if err != nil {
 		d.t.Fatalf("%s %v: %v: %s", name, args, err, output)
 	}
-	return strings.TrimSpace(string(output))
+}
+
+// Attach attaches a file to a free loop device, as the machine's other users do.
+func Attach(t testing.TB, path string, sectorSize int) (device string) {
+	t.Helper()
+	var output []byte
+	var err error
+	// The device that losetup finds may be removed before it has opened it.
+	for range 5 {
+		losetup := exec.Command("losetup", "--find", "--show", "--sector-size", strconv.Itoa(max(512, sectorSize)), path)
+		if output, err = losetup.CombinedOutput(); err == nil {
+			return strings.TrimSpace(string(output))
+		}
+	}
+	t.Fatalf("losetup: %v: %s", err, output)
+	return ""
 }
 
 // Mount mounts the disk again, after Unmount.
@@ -109,7 +124,7 @@ func (d *Disk) Mount() {
 	if d.ProjectQuota {
 		options += ",prjquota"
 	}
-	device := d.run("losetup", "--find", "--show", "--sector-size", strconv.Itoa(max(512, d.SectorSize)), d.image)
+	device := Attach(d.t, d.image, d.SectorSize)
 	// A device that is detached while it is mounted goes with the mount.
 	defer d.run("losetup", "--detach", device)
 	d.run("mount", "-t", d.Filesystem, "-o", options, device, d.Path)

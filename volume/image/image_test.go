@@ -206,9 +206,8 @@ func TestAnImageThatSomeoneElseAttachedIsLeftAlone(t *testing.T) {
 	// Under another name, it is the same file.
 	alias := filepath.Join(n.Disk.Path, "alias")
 	n.Check(os.Link(c.Data(), alias))
-	device, err := exec.Command("losetup", "--find", "--show", alias).Output()
-	n.Check(err)
-	defer func() { n.Check(exec.Command("losetup", "--detach", strings.TrimSpace(string(device))).Run()) }()
+	device := scratch.Attach(t, alias, 0)
+	defer func() { n.Check(exec.Command("losetup", "--detach", device).Run()) }()
 	n.RefusesToPublish(volume.ErrInUse, c, volume.Spec{})
 	n.Refused(volume.ErrInUse, n.Store.Erase(t.Context(), volumetest.Pool, c.Key))
 }

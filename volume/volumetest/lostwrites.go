@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -165,12 +166,9 @@ func RunLostWrites(t *testing.T, subject Subject) {
 	}
 	var n *Node
 	// fuse counts the points that are passed before the power is cut.
-	fuse := 0
+	var fuse atomic.Int64
 	subject.Backend = tripwire{backend, func() {
-		if fuse == 0 {
-			return
-		}
-		if fuse--; fuse == 0 {
+		if fuse.Add(-1) == 0 {
 			n.Disk.CutPower()
 		}
 	}}
@@ -179,13 +177,11 @@ func RunLostWrites(t *testing.T, subject Subject) {
 	l.second = l.first
 	l.second.Epoch, l.second.Size = 1, 2*l.first.Size
 	for i, step := range l.steps() {
-		for point := 1; ; point++ {
+		for point := int64(1); ; point++ {
 			t.Logf("%s, point %d", step.name, point)
-			fuse = point
+			fuse.Store(point)
 			err := step.do()
-			finished := fuse > 0
-			fuse = 0
-			if finished {
+			if finished := fuse.Swap(0) > 0; finished {
 				n.Check(err)
 				l.losesNothing(i > 0)
 				break
