@@ -63,17 +63,19 @@ func (g *growthRun) grow(ctx context.Context, c *cluster, o *options, r *report)
 	if err != nil {
 		return err
 	}
-	for _, step := range []func() error{
-		func() error { return c.awaitCapacities(ctx, o) },
-		func() error { return read(&g.empty) },
-		func() error { return s.growTo(ctx, o.claims/10) },
-		func() error { return read(&g.few) },
-		func() error { return s.growTo(ctx, o.claims) },
-		func() error { return read(&g.many) },
-	} {
-		if err := step(); err != nil {
-			return errors.Join(err, context.Cause(ctx))
+	if err := errors.Join(c.awaitCapacities(ctx, o), read(&g.empty)); err != nil {
+		return errors.Join(err, context.Cause(ctx))
+	}
+	for tenths := 1; tenths <= 10; tenths++ {
+		claims := o.claims * tenths / 10
+		if err := errors.Join(s.growTo(ctx, claims), read(&g.many)); err != nil {
+			return err
 		}
+		if tenths == 1 {
+			g.few = g.many
+		}
+		log.Printf("%d claims are bound; the controllers have used %.1f s of CPU, and the larger has %.1f MiB",
+			claims, g.many.cpuSeconds()-g.empty.cpuSeconds(), g.many.memory())
 	}
 	g.agentCalls, err = c.calls(g.quiet.agent.at, g.many.agent.at, func(c call) bool {
 		// Watches are renewed every few minutes, whatever happens.

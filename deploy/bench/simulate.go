@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log"
 	"strconv"
 	"sync"
 	"time"
@@ -142,7 +141,7 @@ func setStatus[S v1alpha1.PoolStatus | v1alpha1.VolumeStatus](ctx context.Contex
 	return err
 }
 
-// growTo creates claims, each already given a node, until there are total, and
+// growTo creates claims, each already handed to Stowage with a node, until there are total, and
 // returns once all are bound.
 func (s *simulation) growTo(ctx context.Context, total int) error {
 	for ; s.created < total; s.created++ {
@@ -150,14 +149,14 @@ func (s *simulation) growTo(ctx context.Context, total int) error {
 			return err
 		}
 		claim := newClaim(metav1.ObjectMeta{
-			Name:        "claim" + strconv.Itoa(s.created),
-			Annotations: map[string]string{storagehelpers.AnnSelectedNode: simulatedNode(s.created % s.nodes)},
+			Name: "claim" + strconv.Itoa(s.created),
+			Annotations: map[string]string{
+				storagehelpers.AnnSelectedNode:       simulatedNode(s.created % s.nodes),
+				storagehelpers.AnnStorageProvisioner: v1alpha1.Driver,
+			},
 		}, "stowage", claimSize)
 		if _, err := s.kube.CoreV1().PersistentVolumeClaims(metav1.NamespaceDefault).Create(ctx, claim, metav1.CreateOptions{}); err != nil {
 			return err
-		}
-		if (s.created+1)%1000 == 0 {
-			log.Printf("Created %d claims", s.created+1)
 		}
 	}
 	// All slots can be had only once no claim holds one.
