@@ -10,8 +10,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cosi "sigs.k8s.io/container-object-storage-interface/client/apis/objectstorage/v1alpha1"
 
+	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/internal/metrics"
 )
+
+// clonedTag, on the server, names the Bucket that a finished clone was filled from.
+const clonedTag = v1alpha1.Driver + "/cloned-from"
 
 // findSource returns the name of the Bucket that the claim asks for a copy of,
 // or "" if it asks for none.
@@ -40,12 +44,31 @@ func (p *pass) findSource() (string, error) {
 	return source.Name, nil
 }
 
-// fill finishes a clone. The source is checked afterwards too: it stops being
-// ready before its first object is erased, so a copy of what was left never counts.
-func (p *pass) fill(ctx context.Context) (err error) {
-	if p.object.Annotations[sourceAnnotation] == "" {
+// fill finishes a clone, once. The bucket itself is tagged as finished, because
+// an etcd restored from the past would have it copied again, over newer objects.
+func (p *pass) fill(ctx context.Context) error {
+	source := p.object.Annotations[sourceAnnotation]
+	if source == "" {
 		return nil
 	}
+	labels, err := p.labels(ctx)
+	if err != nil {
+		return err
+	}
+	if labels[clonedTag] == "" {
+		if err := p.copySource(ctx); err != nil {
+			return err
+		}
+		if err := p.tag(ctx, clonedTag, source); err != nil {
+			return err
+		}
+	}
+	return p.update(ctx, func(b *cosi.Bucket) { annotate(b, sourceAnnotation, "") })
+}
+
+// copySource checks the source afterwards too: it stops being ready before its
+// first object is erased, so a copy of what was left never counts.
+func (p *pass) copySource(ctx context.Context) error {
 	source, err := p.liveSource(ctx)
 	if err != nil {
 		return err
@@ -72,9 +95,6 @@ func (p *pass) fill(ctx context.Context) (err error) {
 		return err
 	}
 	if _, err := p.liveSource(ctx); err != nil {
-		return err
-	}
-	if err := p.update(ctx, func(b *cosi.Bucket) { annotate(b, sourceAnnotation, "") }); err != nil {
 		return err
 	}
 	p.cluster.Events.Inform(p.claim, reasonCloned, fmt.Sprintf("copied %d objects", count))

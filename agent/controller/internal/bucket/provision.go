@@ -12,16 +12,11 @@ import (
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/internal/metrics"
-	"stowage.dev/stowage/agent/kube/lease"
 	"stowage.dev/stowage/volume/bucket"
 )
 
-const (
-	// claimTag tells whoever looks at the server what a bucket is for.
-	claimTag = v1alpha1.Driver + "/claim"
-	// longestTag is S3's limit on a tag's value.
-	longestTag = 256
-)
+// claimTag tells whoever looks at the server what a bucket is for.
+const claimTag = v1alpha1.Driver + "/claim"
 
 var errClaimGone = errors.New("the claim is being deleted")
 
@@ -168,28 +163,15 @@ func (p *pass) createOnce(ctx context.Context) (err error) {
 	if err := p.remote.Create(ctx); err != nil {
 		return err
 	}
-	return p.tagNew(ctx)
+	return p.tag(ctx, claimTag, claimKey(p.object))
 }
 
-// tagNew writes a new bucket's first tags, and its lease with them.
-func (p *pass) tagNew(ctx context.Context) error {
-	if leasable, err := lease.Leasable(ctx, p.remote); !leasable {
-		return err
-	}
-	labels, err := p.remote.Labels(ctx)
-	if err != nil {
-		return err
-	}
-	name := claimKey(p.object)
-	labels[claimTag] = name[:min(len(name), longestTag)]
-	if labels, err = p.leaser.SoftObtain(labels); err != nil {
-		return err
-	}
-	return p.remote.SetLabels(ctx, labels)
-}
-
+// lose reports a missing bucket. Its accesses can still be deleted.
 func (p *pass) lose(ctx context.Context) error {
 	if err := p.markUnready(ctx); err != nil {
+		return err
+	}
+	if err := p.revokeUnwanted(ctx); err != nil {
 		return err
 	}
 	return stop(reasonLost, p.terms.CheckEvery(),

@@ -10,6 +10,9 @@ import (
 	"stowage.dev/stowage/volume/bucket"
 )
 
+// longestTag is S3's limit on a tag's value.
+const longestTag = 256
+
 // connect opens the Bucket's store. It calls only the API server.
 func (p *pass) connect(ctx context.Context) (err error) {
 	if p.parameters, err = parseParameters(describe("Bucket", p.object.Name), p.object.Spec.Parameters); err != nil {
@@ -52,6 +55,30 @@ func (p *pass) holding(ctx context.Context, work func(context.Context) error) er
 		return work(ctx)
 	}
 	return p.leaser.Hold(ctx, p.remote, work)
+}
+
+// labels returns the bucket's tags, or none if obtain found that the server has none.
+func (p *pass) labels(ctx context.Context) (map[string]string, error) {
+	if p.held.Holder == "" {
+		return map[string]string{}, nil
+	}
+	return p.remote.Labels(ctx)
+}
+
+// tag adds a tag to the bucket, if it can have any, and the lease in the same write.
+func (p *pass) tag(ctx context.Context, key, value string) error {
+	if leasable, err := lease.Leasable(ctx, p.remote); !leasable {
+		return err
+	}
+	labels, err := p.remote.Labels(ctx)
+	if err != nil {
+		return err
+	}
+	labels[key] = value[:min(len(value), longestTag)]
+	if labels, err = p.leaser.SoftObtain(labels); err != nil {
+		return err
+	}
+	return p.remote.SetLabels(ctx, labels)
 }
 
 // untilRenewal returns when the next pass is due.
