@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -57,6 +58,27 @@ func split(text []byte) ([]document, error) {
 		return documents, nil
 	}
 	return nil, jsonErr
+}
+
+// slips are what pasting leaves in a file, and the parsers' errors do not name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence; remove it"},
+	{regexp.MustCompile(`\x{A0}`), "has a no-break space; type a plain one"},
+	{regexp.MustCompile(`(?m)^[ \t]*//`), "is a // comment, which neither JSON nor YAML has"},
+	{regexp.MustCompile(`(?m)^ *\t+ *[-\w]`), "is indented with a tab; YAML needs spaces"},
+}
+
+// withSlip adds the likely cause to a parser's error, if the text shows one.
+func withSlip(err error, text []byte) error {
+	for _, slip := range slips {
+		if at := slip.pattern.FindIndex(text); at != nil {
+			return fmt.Errorf("%w (line %d %s)", err, 1+bytes.Count(text[:at[0]], []byte("\n")), slip.advice)
+		}
+	}
+	return err
 }
 
 func splitJSON(text []byte) ([]document, error) {

@@ -33,7 +33,7 @@ func Read(r io.Reader) ([]*corev1.PersistentVolumeClaim, error) {
 	}
 	documents, err := split(text)
 	if err != nil {
-		return nil, err
+		return nil, withSlip(err, text)
 	}
 	var claims []*corev1.PersistentVolumeClaim
 	for _, document := range documents {
