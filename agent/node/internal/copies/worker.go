@@ -81,6 +81,9 @@ func (w *Worker) Run(ctx context.Context) {
 			w.Pools.Changed(after.Spec.Pool)
 		case after.Spec.Order != nil && before.Spec.Order == nil, after.UID != before.UID:
 			w.volumes.interrupt(after.Name)
+		case before.Spec.Source != nil && after.Spec.Source != nil && *before.Spec.Source != *after.Spec.Source:
+			// A pass reads its rate once; starting it again resends nothing.
+			w.volumes.interrupt(after.Name)
 		case after.Generation != before.Generation:
 			w.volumes.Add(after.Name)
 		}
