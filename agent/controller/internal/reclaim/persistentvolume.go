@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/controller/internal/cluster"
@@ -113,15 +114,29 @@ func (r reclaimer) erase(ctx context.Context, handle string, pvs []*corev1.Persi
 		return waiting
 	}
 	if len(volumes) == 0 {
-		if node, err := r.Holder(ctx, handle); err != nil {
+		if err := r.checkNothingLeft(ctx, handle, pvs[0]); err != nil {
 			return err
-		} else if node != "" {
-			r.Events.Warn(pvs[0], reasonDelayed, fmt.Sprintf("node %s holds the data, but no Volume names it; "+
-				"'stowage recover' brings it back, and 'stowage discard' erases it", node))
-			return loop.RetryIn(unclaimedInterval)
 		}
 	}
 	return r.remove(ctx, pvs)
+}
+
+// checkNothingLeft keeps a PersistentVolume, which is the order to erase, for as
+// long as there is data that the cache does not show.
+func (r reclaimer) checkNothingLeft(ctx context.Context, handle string, pv *corev1.PersistentVolume) error {
+	live, err := r.Client.Volumes().List(ctx, metav1.ListOptions{FieldSelector: "spec.handle=" + fields.EscapeValue(handle)})
+	if err != nil {
+		return fmt.Errorf("list the Volumes of %s: %w", handle, err)
+	}
+	if len(live.Items) == 0 {
+		node, err := r.Holder(ctx, handle)
+		if node == "" {
+			return err
+		}
+		r.Events.Warn(pv, reasonDelayed, fmt.Sprintf("node %s holds the data, but no Volume names it; "+
+			"'stowage recover' brings it back, and 'stowage discard' erases it", node))
+	}
+	return loop.RetryIn(unclaimedInterval)
 }
 
 // unclaimedInterval is how often a volume that no Volume names is looked for again.

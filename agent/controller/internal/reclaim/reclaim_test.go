@@ -187,3 +187,16 @@ func TestSnapshotForACloneGoesOnceTheCloneIsBound(t *testing.T) {
 	s.Check(err)
 	scene.Await(s, s.Snapshots, snapshot.Name, func(s *v1alpha1.Snapshot) bool { return s.Spec.Order != nil })
 }
+
+// After an outage of the API server, one watch can come back long before another.
+func TestPersistentVolumeWaitsForAVolumeThatTheCacheHasNotSeen(t *testing.T) {
+	s := scene.New(t)
+	s.Hold("volumes")
+	_, err := s.Client.Volumes().Create(t.Context(), established(), metav1.CreateOptions{})
+	s.Check(err)
+	s.AddPersistentVolume(deletable(), corev1.VolumeReleased)
+	_ = reclaimer{s.State}.reconcile(t.Context(), handle)
+	if _, err := s.Client.Kube.CoreV1().PersistentVolumes().Get(t.Context(), handle, metav1.GetOptions{}); err != nil {
+		t.Fatalf("the PersistentVolume went, and left its data behind for good: %v", err)
+	}
+}
