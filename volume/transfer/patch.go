@@ -12,7 +12,7 @@ import (
 
 // writeBehind is how much is written before the disk is told to start on it, so
 // that little is left for the sync at the end.
-const writeBehind = 8 << 20
+const writeBehind = 2 << 20
 
 // A patch brings one file in line with the offers for it.
 type patch struct {
@@ -20,7 +20,9 @@ type patch struct {
 	// size is the source's, and length the target's, which for an image may be more.
 	size, length int64
 	reserved     bool
-	seed         uint64
+	// readBack is false in a bulk pass, all of which the final one reads anyway.
+	readBack bool
+	seed     uint64
 	// scratch holds one block, and is shared with the other patches of the pass.
 	scratch []byte
 
@@ -48,27 +50,24 @@ func (p *patch) lacks(ctx context.Context, block extent, sum xxh3.Uint128) (bool
 	if p.data >= block.end() {
 		return true, nil
 	}
-	same, err := p.holds(block, sum)
-	return !same, err
-}
-
-func (p *patch) holds(block extent, sum xxh3.Uint128) (bool, error) {
 	content := p.scratch[:block.length]
 	if _, err := p.file.ReadAt(content, block.offset); err != nil {
 		return false, err
 	}
-	return xxh3.Hash128Seed(content, p.seed) == sum, nil
+	return xxh3.Hash128Seed(content, p.seed) != sum, nil
 }
 
-// write stores a block, and checks what the file then holds against the checksum
-// that was taken at the source.
+// write stores a block, and checks it against the checksum taken at the source.
 func (p *patch) write(block extent, content []byte, sum xxh3.Uint128) error {
 	if _, err := p.file.WriteAt(content, block.offset); err != nil {
 		return err
 	}
-	if same, err := p.holds(block, sum); err != nil {
-		return err
-	} else if !same {
+	if p.readBack {
+		if _, err := p.file.ReadAt(content, block.offset); err != nil {
+			return err
+		}
+	}
+	if xxh3.Hash128Seed(content, p.seed) != sum {
 		return fmt.Errorf("%w at offset %d of %s", errChecksum, block.offset, p.file.Name())
 	}
 	if block.end()-p.flushed >= writeBehind {

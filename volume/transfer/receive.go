@@ -179,7 +179,7 @@ func (r *receiver) askSource(questions []question) ([]int64, error) {
 }
 
 func (r *receiver) track(p patch, at placed) {
-	p.seed, p.scratch = r.seed, r.block
+	p.seed, p.scratch, p.readBack = r.seed, r.block, r.options.Exact
 	r.files = append(r.files, &incoming{patch: p, placed: at})
 }
 
