@@ -21,8 +21,12 @@ import (
 	"stowage.dev/stowage/deploy/internal/sandbox"
 )
 
-// aimLimit is how long a fault waits for work to hit.
-const aimLimit = time.Second
+const (
+	// aimLimit is how long a fault waits for work to hit.
+	aimLimit = time.Second
+	// fullDiskEffect is how long after a disk was full a tenant may still feel it.
+	fullDiskEffect = time.Minute
+)
 
 // injectFaults strikes in order, without waiting for the cluster to recover, and
 // returns when every fault has been undone.
@@ -164,6 +168,11 @@ func (c *campaign) kill(argument string, among []string) error {
 		}
 		return errors.New("none is running")
 	})
+}
+
+func (c *campaign) wasFull(node string) bool {
+	filled, ok := c.filled.Load(node)
+	return ok && time.Since(filled.(time.Time)) < fullDiskEffect
 }
 
 func (c *campaign) filler(f schedule.Fault) string {

@@ -16,6 +16,9 @@ import (
 	"stowage.dev/stowage/agent/api/v1alpha1"
 )
 
+// retryPause is how long a tenant waits after a refusal.
+const retryPause = 2 * time.Second
+
 // Each operation starts and ends with a writer on the tenant's current claim.
 var operations = []struct {
 	name string
@@ -87,11 +90,13 @@ func (t *tenant) grow() {
 		return err
 	})
 	// Without CAP_SYS_RESOURCE a mounted ext4 cannot grow, and the claim asks for a new pod.
-	if t.awaitCapacity(c, c.storage.filesystem == ext4) {
+	for mayAsk := c.storage.filesystem == ext4; t.awaitCapacity(c, mayAsk); {
 		t.stopWriter(c)
 		t.startWriter(c)
 		t.tally.add("pods", "replaced to grow ext4", 1)
-		t.awaitCapacity(c, false)
+		// A mount on a full disk may have to keep the old size.
+		_, node := t.awaitRecord(c)
+		mayAsk = t.wasFull(node)
 	}
 	if after, _ := t.awaitRecord(c); c.storage.isImage() && after.Size <= before.Size {
 		t.fail(fmt.Errorf("claim %s (%+v) has grown to %s, but its pod still sees %d bytes", c.Name, c.storage, c.size(), after.Size))
@@ -196,5 +201,3 @@ func (t *tenant) refused(what, reason, message string) {
 	t.tally.add("refusals", reason, 1)
 	time.Sleep(retryPause)
 }
-
-const retryPause = 2 * time.Second

@@ -20,12 +20,8 @@ import (
 	"stowage.dev/stowage/deploy/internal/run"
 )
 
-const (
-	// slowStep is how long a step can take before the log mentions it.
-	slowStep = time.Minute
-	// fullDiskEffect is how long after a disk was full a writer may still report it.
-	fullDiskEffect = time.Minute
-)
+// slowStep is how long a step can take before the log mentions it.
+const slowStep = time.Minute
 
 // tenant does one thing after another, as a user would. The first step that fails
 // ends ctx, and makes all later ones do nothing.
@@ -94,7 +90,7 @@ func (t *tenant) replaceFailedWriters() error {
 		if last.Failure == "" || last.ID == c.replaced {
 			continue
 		}
-		if filled, ok := t.filled.Load(last.Node); !c.exposed || !ok || time.Since(filled.(time.Time)) > fullDiskEffect {
+		if !c.exposed || !t.wasFull(last.Node) {
 			t.fail(fmt.Errorf("session %s on %s (%+v) was disturbed: %s", last.ID, last.Node, c.storage, last.Failure))
 			return t.ctx.Err()
 		}

@@ -60,7 +60,7 @@ func Draw(seed uint64, rounds int, nodes, disks []string) []Fault {
 			for card := 0; card < k.cards && (card == 0 || !first); card++ {
 				fault := Fault{
 					Kind: k.kind, Node: nodes[random.IntN(len(nodes))], Disk: disks[random.IntN(len(disks))],
-					After: between(random, 500*time.Millisecond, 2500*time.Millisecond), Lasts: between(random, k.longest/4, k.longest),
+					After: between(random, 200*time.Millisecond, 1800*time.Millisecond), Lasts: between(random, k.longest/4, k.longest),
 				}
 				if k.kind == CutNetwork && card == 1 {
 					fault.Lasts = longCut
