@@ -2,6 +2,8 @@
 SEED ?= 1
 ROUNDS ?= 7
 
+TESTS += chaos
+
 .PHONY: chaos
 
 chaos: $(if $(QUICK),quick-image,image) kubernetes $(HELM) $(SNAPSHOT_CONTROLLER) ## Run a campaign of ROUNDS faults for each SEED, as root
