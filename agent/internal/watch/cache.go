@@ -1,5 +1,6 @@
 // Package watch puts a typed face on client-go's informers. Objects that a
-// Cache returns are shared: copy one before changing it.
+// Cache returns are shared: copy one before changing it, and before calling
+// String or Cmp on a Quantity in it, which both write to their receiver.
 package watch
 
 import (

@@ -73,10 +73,10 @@ func (r resizer) grow(ctx context.Context, c *corev1.PersistentVolumeClaim, pv *
 	if err != nil {
 		return r.report(ctx, c, progress{stage: infeasible, message: err.Error()})
 	}
-	if size.Cmp(*v.Status.Size) < 0 {
+	if size.Value() < v.Status.Size.Value() {
 		size = *v.Status.Size
 	}
-	if size.Cmp(v.Spec.Size) != 0 {
+	if size.Value() != v.Spec.Size.Value() {
 		// The node is asked first, since that is what the pod waits for.
 		if err := r.ChangeVolume(ctx, v, func(v *v1alpha1.Volume) { v.Spec.Size = size }); err != nil {
 			return err
@@ -103,7 +103,7 @@ func progressOf(v *v1alpha1.Volume) progress {
 	switch {
 	case v.Status.ObservedGeneration != v.Generation, failing && condition.ObservedGeneration != v.Generation:
 		return progress{stage: growing}
-	case !failing && v.Status.Size.Cmp(v.Spec.Size) >= 0:
+	case !failing && v.Status.Size.Value() >= v.Spec.Size.Value():
 		return progress{stage: grown, size: *v.Status.Size}
 	case !failing:
 		return progress{stage: growing}

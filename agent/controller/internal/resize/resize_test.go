@@ -51,7 +51,7 @@ func awaitCondition(s *scene.Scene, kind corev1.PersistentVolumeClaimConditionTy
 func awaitGrown(t *testing.T, s *scene.Scene, size string) {
 	t.Helper()
 	c := scene.Await(s, s.Claims, key, func(c *corev1.PersistentVolumeClaim) bool { return c.Status.Capacity.Storage().String() == size })
-	pv, _ := s.PersistentVolumes.Get(handle)
+	pv := scene.Await(s, s.PersistentVolumes, handle, func(*corev1.PersistentVolume) bool { return true })
 	if len(c.Status.Conditions)+len(c.Status.AllocatedResourceStatuses) > 0 ||
 		c.Status.AllocatedResources.Storage().String() != size || pv.Spec.Capacity.Storage().String() != size {
 		t.Errorf("the claim shows %+v, and its PersistentVolume %v", c.Status, pv.Spec.Capacity)

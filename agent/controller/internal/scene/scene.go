@@ -92,11 +92,13 @@ func Add[T watch.Object](s *Scene, cache *watch.Cache[T], create func(context.Co
 	return Await(s, cache, watch.Key(created), func(T) bool { return true })
 }
 
-// Await waits until the object with a key meets a condition, and returns it.
+// Await waits until the object with a key meets a condition, and returns a copy.
 func Await[T watch.Object](s *Scene, cache *watch.Cache[T], key string, condition func(T) bool) (object T) {
 	s.t.Helper()
 	s.Until(key+" is as expected", func() (found bool) {
-		object, found = cache.Get(key)
+		if object, found = cache.Get(key); found {
+			object, _ = object.DeepCopyObject().(T)
+		}
 		return found && condition(object)
 	})
 	return object

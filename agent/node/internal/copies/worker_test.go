@@ -95,7 +95,7 @@ func (n node) answer(handle string, phase v1alpha1.Phase, reason string) v1alpha
 		v, ok = n.Objects.Volumes.Get(handle)
 		return ok && v.Status.ObservedGeneration == v.Generation && v.Status.Phase == phase && v.Status.Reason == reason
 	})
-	return v.Status
+	return *v.Status.DeepCopy()
 }
 
 func (n node) holds(copies int) {
