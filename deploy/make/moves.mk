@@ -9,5 +9,5 @@ bench-downtime: $(if $(QUICK),quick-image,image) kubernetes $(HELM) $(SNAPSHOT_C
 FUZZ_TIME ?= 1m
 
 fuzz-transfer: ## Fuzz both decoders of the transfer, for FUZZ_TIME each
-	go test -run '^$$' -fuzz FuzzReceive -fuzztime $(FUZZ_TIME) ./volume/transfer
-	go test -run '^$$' -fuzz FuzzSend -fuzztime $(FUZZ_TIME) ./volume/transfer
+	go test -run '^$$' -fuzz FuzzReceive -fuzztime $(FUZZ_TIME) -fuzzminimizetime 20x ./volume/transfer
+	go test -run '^$$' -fuzz FuzzSend -fuzztime $(FUZZ_TIME) -fuzzminimizetime 20x ./volume/transfer
