@@ -30,8 +30,8 @@ const (
 	stepTimeout = 5 * time.Minute
 	// apiTimeout bounds a write of a status.
 	apiTimeout = 30 * time.Second
-	// defaultFreezeLimit is for clones, and for snapshots whose class sets none.
-	defaultFreezeLimit = 10 * time.Second
+	// defaultFreezeLimit leaves the limit to the store.
+	defaultFreezeLimit time.Duration = 0
 )
 
 // Pools is the keeper of the node's pools.
