@@ -56,3 +56,11 @@ func NodeAffinity(node string) *corev1.VolumeNodeAffinity {
 		}},
 	}}}}
 }
+
+// Handle returns a PersistentVolume's handle, or "" if it is nil or another driver's.
+func Handle(pv *corev1.PersistentVolume) string {
+	if pv == nil || pv.Spec.CSI == nil || pv.Spec.CSI.Driver != v1alpha1.Driver {
+		return ""
+	}
+	return pv.Spec.CSI.VolumeHandle
+}

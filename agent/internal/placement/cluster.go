@@ -59,7 +59,7 @@ func Ended(pod *corev1.Pod) bool {
 
 // NodeReady reports whether a node's kubelet is known to be alive.
 func NodeReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+	return node != nil && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
 }

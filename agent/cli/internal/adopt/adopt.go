@@ -71,7 +71,7 @@ func decide(c *client.Set, in *inventory.Inventory, classes []*storagev1.Storage
 	if err := im.find(in, request); err != nil {
 		return nil, err
 	}
-	if inventory.Handle(im.original) != "" {
+	if class.Handle(im.original) != "" {
 		return &plan.Plan{Notes: []string{"The claim is Stowage's already."}}, nil
 	}
 	if im.old != nil {

@@ -9,7 +9,6 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
-	"stowage.dev/stowage/agent/cli/internal/inventory"
 	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/volume/claim"
 )
@@ -56,7 +55,7 @@ func (f *facts) poolName() string {
 func (f *facts) handle() string {
 	switch {
 	case f.PersistentVolume != nil:
-		return inventory.Handle(f.PersistentVolume)
+		return class.Handle(f.PersistentVolume)
 	case f.Claim != nil:
 		return cmp.Or(f.Claim.Spec.VolumeName, "pvc-"+string(f.Claim.UID))
 	}

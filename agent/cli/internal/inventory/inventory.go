@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/internal/class"
+	"stowage.dev/stowage/agent/internal/placement"
 	"stowage.dev/stowage/volume/claim"
 )
 
@@ -49,7 +51,7 @@ func New(objects Objects) *Inventory {
 		nodes:    index(objects.Nodes, (*corev1.Node).GetName),
 		pools:    index(objects.Pools, (*v1alpha1.Pool).GetName),
 		byName:   index(objects.PersistentVolumes, (*corev1.PersistentVolume).GetName),
-		byHandle: group(objects.PersistentVolumes, Handle),
+		byHandle: group(objects.PersistentVolumes, class.Handle),
 		copies:   group(objects.Volumes, func(v *v1alpha1.Volume) string { return v.Spec.Handle }),
 		claims:   index(objects.Claims, ClaimKey),
 		agents:   map[string]*corev1.Pod{},
@@ -154,7 +156,7 @@ func (in *Inventory) Users(c *corev1.PersistentVolumeClaim) []string {
 // Serving reports whether a pool can be believed to be online: the status of a
 // pool on a dead node stays as it was.
 func (in *Inventory) Serving(pool *v1alpha1.Pool) bool {
-	return pool != nil && pool.Status.Online && NodeReady(in.Node(pool.Spec.Node))
+	return pool != nil && pool.Status.Online && placement.NodeReady(in.Node(pool.Spec.Node))
 }
 
 // ReadyControllers returns the names of the controller replicas that are ready.
@@ -173,14 +175,6 @@ func ClaimKey(c *corev1.PersistentVolumeClaim) types.NamespacedName {
 	return types.NamespacedName{Namespace: c.Namespace, Name: c.Name}
 }
 
-// Handle returns a PersistentVolume's handle, or "" if it is not Stowage's.
-func Handle(pv *corev1.PersistentVolume) string {
-	if pv == nil || pv.Spec.CSI == nil || pv.Spec.CSI.Driver != v1alpha1.Driver {
-		return ""
-	}
-	return pv.Spec.CSI.VolumeHandle
-}
-
 // Ready reports whether there is a pod, and it is ready and not being deleted.
 func Ready(pod *corev1.Pod) bool {
 	return pod != nil && pod.DeletionTimestamp == nil &&
@@ -192,11 +186,4 @@ func Ready(pod *corev1.Pod) bool {
 // Finished reports whether a pod's containers have ended for good.
 func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
-// NodeReady reports whether there is a node, and its kubelet is ready.
-func NodeReady(node *corev1.Node) bool {
-	return node != nil && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }

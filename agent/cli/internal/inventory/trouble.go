@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/internal/placement"
 	"stowage.dev/stowage/volume"
 )
 
@@ -38,7 +39,7 @@ func (in *Inventory) NodeTrouble(name string) *Trouble {
 	switch agent := in.Agent(name); {
 	case in.Node(name) == nil:
 		return &Trouble{fmt.Sprintf("node %s is not in the cluster", name), gone}
-	case !NodeReady(in.Node(name)):
+	case !placement.NodeReady(in.Node(name)):
 		return &Trouble{fmt.Sprintf("node %s is not ready", name), gone}
 	case agent == nil:
 		return &Trouble{

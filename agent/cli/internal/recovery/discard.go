@@ -15,6 +15,7 @@ import (
 	"stowage.dev/stowage/agent/cli/internal/adopt"
 	"stowage.dev/stowage/agent/cli/internal/inventory"
 	"stowage.dev/stowage/agent/cli/internal/plan"
+	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/agent/internal/client"
 )
 
@@ -38,7 +39,7 @@ func (p *planner) discard(name, node string, found []stray) error {
 		p.discardOriginal(pv)
 		return nil
 	}
-	if pv != nil && inventory.Handle(pv) == "" {
+	if pv != nil && class.Handle(pv) == "" {
 		return errors.New("it is not Stowage's, nor the original of a finished import")
 	}
 	here := func(at v1alpha1.Location) bool { return node == "" || at.Node == node }
@@ -50,7 +51,7 @@ func (p *planner) discard(name, node string, found []stray) error {
 	}
 	for _, v := range p.in.Volumes {
 		// A PersistentVolume keeps its name when a move gives its Volume a new one.
-		if (v.Name == name || v == p.in.Active(inventory.Handle(pv)) && len(choices) == 0) && here(v.Spec.Location) {
+		if (v.Name == name || v == p.in.Active(class.Handle(pv)) && len(choices) == 0) && here(v.Spec.Location) {
 			choices = append(choices, func() error { return p.discardVolume(v) })
 		}
 	}

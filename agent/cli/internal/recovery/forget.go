@@ -12,7 +12,9 @@ import (
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/cli/internal/inventory"
 	"stowage.dev/stowage/agent/cli/internal/plan"
+	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/agent/internal/client"
+	"stowage.dev/stowage/agent/internal/placement"
 )
 
 type forgetter struct {
@@ -37,7 +39,7 @@ func Forget(c *client.Set, in *inventory.Inventory, node, pool string) (*plan.Pl
 		}
 	}
 	for _, pv := range in.PersistentVolumes {
-		if handle := inventory.Handle(pv); pool == "" && handle != "" && len(in.Copies(handle)) == 0 && pinnedTo(pv, node) {
+		if handle := class.Handle(pv); pool == "" && handle != "" && len(in.Copies(handle)) == 0 && pinnedTo(pv, node) {
 			f.forgetBinding(pv)
 		}
 	}
@@ -57,7 +59,7 @@ func Forget(c *client.Set, in *inventory.Inventory, node, pool string) (*plan.Pl
 	if len(f.Steps) == 0 {
 		return nil, fmt.Errorf("nothing in Stowage names %s; `stowage status` lists the nodes and pools", f.subject())
 	}
-	if pool == "" && in.Node(node) != nil && !inventory.NodeReady(in.Node(node)) {
+	if pool == "" && in.Node(node) != nil && !placement.NodeReady(in.Node(node)) {
 		f.Notef("The Node object stays. `kubectl delete node %s` removes it.", node)
 	}
 	return &f.Plan, nil
@@ -132,7 +134,7 @@ func (f *forgetter) forgetPod(pod *corev1.Pod) {
 	}
 	f.deleted[pod.UID] = true
 	var options metav1.DeleteOptions
-	if !inventory.NodeReady(f.in.Node(pod.Spec.NodeName)) {
+	if !placement.NodeReady(f.in.Node(pod.Spec.NodeName)) {
 		// No kubelet is left to confirm that the pod has stopped.
 		options.GracePeriodSeconds = new(int64(0))
 	}

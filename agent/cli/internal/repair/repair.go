@@ -17,6 +17,7 @@ import (
 	"stowage.dev/stowage/agent/cli/internal/inventory"
 	"stowage.dev/stowage/agent/cli/internal/output"
 	"stowage.dev/stowage/agent/cli/internal/plan"
+	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/agent/internal/client"
 	"stowage.dev/stowage/volume/claim"
 )
@@ -43,7 +44,7 @@ func Plan(ctx context.Context, c *client.Set, namespace, name string, w io.Write
 }
 
 func target(in *inventory.Inventory, binding claim.Binding) (*v1alpha1.Volume, error) {
-	handle := inventory.Handle(binding.PersistentVolume)
+	handle := class.Handle(binding.PersistentVolume)
 	v := in.Active(handle)
 	switch {
 	case handle == "":

@@ -13,6 +13,7 @@ import (
 	"stowage.dev/stowage/agent/cli/internal/adopt"
 	"stowage.dev/stowage/agent/cli/internal/inventory"
 	"stowage.dev/stowage/agent/cli/internal/output"
+	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/volume"
 )
 
@@ -109,7 +110,7 @@ func (f *findings) checkVolume(v *v1alpha1.Volume) {
 }
 
 func (f *findings) checkPersistentVolume(pv *corev1.PersistentVolume) {
-	object, handle := "persistentvolume "+pv.Name, inventory.Handle(pv)
+	object, handle := "persistentvolume "+pv.Name, class.Handle(pv)
 	switch retained := pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain; {
 	case adopt.Superseded(f.Inventory, pv):
 		f.report(object, "", "it is the original of an imported claim, and still holds its files",

@@ -15,6 +15,7 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"stowage.dev/stowage/agent/cli/internal/inventory"
+	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/agent/internal/client"
 	"stowage.dev/stowage/agent/kube/claims"
 )
@@ -68,7 +69,7 @@ func describe(in *inventory.Inventory, claim *corev1.PersistentVolumeClaim) Clai
 		Class:     storagehelpers.GetPersistentVolumeClaimClass(claim),
 		Volume:    claim.Spec.VolumeName,
 		Node:      claim.Annotations[storagehelpers.AnnSelectedNode],
-		Handle:    inventory.Handle(in.PersistentVolume(claim.Spec.VolumeName)),
+		Handle:    class.Handle(in.PersistentVolume(claim.Spec.VolumeName)),
 		SizeBytes: cmp.Or(claim.Status.Capacity.Storage().Value(), claim.Spec.Resources.Requests.Storage().Value()),
 		Pods:      in.Users(claim),
 	}

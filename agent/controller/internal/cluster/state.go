@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/agent/internal/client"
 	"stowage.dev/stowage/agent/internal/events"
 	"stowage.dev/stowage/agent/internal/watch"
@@ -66,7 +67,7 @@ func New(set *client.Set, recorder *events.Recorder, namespace, identity string)
 	s.VolumesOf = s.Volumes.Index("handle", func(v *v1alpha1.Volume) []string { return []string{v.Spec.Handle} })
 	s.PoolsOn = s.Pools.Index("node", func(p *v1alpha1.Pool) []string { return []string{p.Spec.Node} })
 	s.PersistentVolumesOf = s.PersistentVolumes.Index("handle", func(pv *corev1.PersistentVolume) []string {
-		if handle := Handle(pv); handle != "" {
+		if handle := class.Handle(pv); handle != "" {
 			return []string{handle}
 		}
 		return nil
@@ -110,12 +111,4 @@ func (s *State) ActiveVolume(handle string) (*v1alpha1.Volume, bool) {
 		}
 	}
 	return nil, false
-}
-
-// Handle returns the handle of a PersistentVolume, or "" if it is another driver's.
-func Handle(pv *corev1.PersistentVolume) string {
-	if pv.Spec.CSI == nil || pv.Spec.CSI.Driver != v1alpha1.Driver {
-		return ""
-	}
-	return pv.Spec.CSI.VolumeHandle
 }

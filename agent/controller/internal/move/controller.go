@@ -13,6 +13,7 @@ import (
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/controller/internal/cluster"
+	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/agent/internal/loop"
 	"stowage.dev/stowage/agent/internal/watch"
 )
@@ -60,7 +61,7 @@ func (c *controller) watchVolumes(ctx context.Context) {
 			c.wake(before, after)
 		}
 	})
-	wakeFor := func(pv *corev1.PersistentVolume) { c.wake(c.VolumesOf(cluster.Handle(pv))...) }
+	wakeFor := func(pv *corev1.PersistentVolume) { c.wake(c.VolumesOf(class.Handle(pv))...) }
 	c.PersistentVolumes.OnChange(ctx, wakeFor)
 	c.Claims.OnChange(ctx, func(claim *corev1.PersistentVolumeClaim) {
 		if pv, bound := c.PersistentVolumes.Get(claim.Spec.VolumeName); bound {

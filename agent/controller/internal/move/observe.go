@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
-	"stowage.dev/stowage/agent/controller/internal/cluster"
+	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/agent/internal/placement"
 )
 
@@ -54,7 +54,7 @@ func (c *controller) observeLeg(ctx context.Context, l *leg) error {
 	if err != nil {
 		return err
 	}
-	if pv != nil && cluster.Handle(pv) == l.either().Spec.Handle {
+	if pv != nil && class.Handle(pv) == l.either().Spec.Handle {
 		l.pv = pv
 	}
 	claim, err := lookup(ctx, core.PersistentVolumeClaims(m.Claim.Namespace).Get, m.Claim.Name)

@@ -16,6 +16,7 @@ import (
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/controller/internal/cluster"
 	"stowage.dev/stowage/agent/controller/internal/snapshotapi"
+	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/volume/claim"
 )
 
@@ -84,7 +85,7 @@ func (p *provisioner) claimOrigin(ctx context.Context, namespace, name string) (
 	if err != nil {
 		return nil, err
 	}
-	handle := cluster.Handle(binding.PersistentVolume)
+	handle := class.Handle(binding.PersistentVolume)
 	if handle == "" {
 		return nil, errors.New("its volume is another driver's; 'stowage import' takes over local ones")
 	}

@@ -97,7 +97,7 @@ func (p *provisioner) provisioned(key string) (*v1alpha1.Volume, bool) {
 	if !ok {
 		return nil, false
 	}
-	return p.ActiveVolume(cluster.Handle(pv))
+	return p.ActiveVolume(class.Handle(pv))
 }
 
 // unplaced returns the members that no node has been asked for.

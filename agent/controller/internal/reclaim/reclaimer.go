@@ -14,6 +14,7 @@ import (
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/controller/internal/cluster"
+	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/agent/internal/client"
 	"stowage.dev/stowage/agent/internal/loop"
 )
@@ -26,7 +27,7 @@ type reclaimer struct{ *cluster.State }
 func Run(ctx context.Context, state *cluster.State) error {
 	handles := loop.New("reclaim", workers, reclaimer{state}.reconcile)
 	state.PersistentVolumes.OnChange(ctx, func(pv *corev1.PersistentVolume) {
-		if handle := cluster.Handle(pv); handle != "" {
+		if handle := class.Handle(pv); handle != "" {
 			handles.Add(handle)
 		}
 	})

@@ -53,12 +53,12 @@ func (r resizer) reconcile(ctx context.Context, key string) error {
 		return nil
 	}
 	pv, ok := r.PersistentVolumes.Get(c.Spec.VolumeName)
-	if !ok || cluster.Handle(pv) == "" || claim.CheckClaimRef(pv, c) != nil {
+	if !ok || class.Handle(pv) == "" || claim.CheckClaimRef(pv, c) != nil {
 		return nil
 	}
-	v, ok := r.ActiveVolume(cluster.Handle(pv))
+	v, ok := r.ActiveVolume(class.Handle(pv))
 	switch {
-	case len(r.VolumesOf(cluster.Handle(pv))) > 1:
+	case len(r.VolumesOf(class.Handle(pv))) > 1:
 		r.Events.Inform(c, reasonDelayed, "the volume grows once its move has ended")
 		return nil
 	case !ok || v.Status.Size == nil:
