@@ -74,11 +74,13 @@ func (d *Detached) Close() error { return d.file.Close() }
 
 // Attach makes target, whose parent must exist, and puts the mount there.
 func (d *Detached) Attach(target string) error {
-	if err := d.makePoint(target); err != nil && !errors.Is(err, os.ErrExist) {
+	err := d.makePoint(target)
+	made := err == nil
+	if !made && !errors.Is(err, os.ErrExist) {
 		return err
 	}
-	err := unix.MoveMount(int(d.file.Fd()), "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
-	if err != nil {
+	err = unix.MoveMount(int(d.file.Fd()), "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	if err != nil && made {
 		_ = os.Remove(target)
 	}
 	return pathError("mount on", target, err)

@@ -46,7 +46,7 @@ func (s *Service) NodePublishVolume(ctx context.Context, request *csi.NodePublis
 		// The kubelet puts this error in an event on the pod.
 		log.Error(err, "Could not mount the volume")
 	}
-	return nil, toStatus(err)
+	return nil, publishStatus(err, request.GetTargetPath())
 }
 
 func (s *Service) publish(ctx context.Context, spec volume.Spec, target string) error {

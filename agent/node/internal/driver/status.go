@@ -3,7 +3,9 @@ package driver
 import (
 	"context"
 	"errors"
+	"os"
 
+	"github.com/moby/sys/mountinfo"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -42,4 +44,15 @@ func toStatus(err error) error {
 		}
 	}
 	return status.Error(codes.Internal, err.Error())
+}
+
+// publishStatus calls a failure uncertain if an earlier publish has left its target,
+// as after a reboot. On a final one the kubelet deletes its record of the mount, yet
+// still wants to unmount it, and the pod then stays Terminating for good.
+func publishStatus(err error, target string) error {
+	_, absent := os.Lstat(target)
+	if mounted, _ := mountinfo.Mounted(target); absent == nil && !mounted {
+		return status.Error(codes.Unavailable, err.Error())
+	}
+	return toStatus(err)
 }
