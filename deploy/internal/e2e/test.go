@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -34,6 +35,8 @@ type Test struct {
 
 	t       testing.TB
 	handles handleSet
+	// failure is repeated after the report, since a CI log may keep only its end.
+	failure atomic.Pointer[error]
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
@@ -50,6 +53,9 @@ func New(t testing.TB) *Test {
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(c.report(c.Ctx, c.Namespace))
+		}
+		if failure := c.failure.Load(); failure != nil {
+			t.Log("the failure was:", *failure)
 		}
 		if err := c.deleteNamespace(); err != nil {
 			t.Error(err)
@@ -77,6 +83,7 @@ func Must[T any](value T, err error) func(testing.TB) T {
 func (c *Test) NoError(err error) {
 	c.t.Helper()
 	if err != nil {
+		c.failure.Store(&err)
 		c.t.Fatal(err)
 	}
 }
