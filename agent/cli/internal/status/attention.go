@@ -14,6 +14,7 @@ import (
 	"stowage.dev/stowage/agent/cli/internal/inventory"
 	"stowage.dev/stowage/agent/cli/internal/output"
 	"stowage.dev/stowage/agent/internal/class"
+	"stowage.dev/stowage/agent/kube/claimlock"
 	"stowage.dev/stowage/volume"
 )
 
@@ -126,7 +127,8 @@ func (f *findings) checkPersistentVolume(pv *corev1.PersistentVolume) {
 
 func (f *findings) checkClaim(claim *corev1.PersistentVolumeClaim, now time.Time) {
 	stuck := claim.Status.Phase != corev1.ClaimBound && now.Sub(claim.CreationTimestamp.Time) > patience
-	if stuck && claim.Annotations[storagehelpers.AnnStorageProvisioner] == v1alpha1.Driver {
+	ours := claim.Annotations[storagehelpers.AnnStorageProvisioner] == v1alpha1.Driver || claim.Annotations[claimlock.Annotation] != ""
+	if stuck && ours {
 		f.report("claim "+inventory.ClaimKey(claim).String(), "", "it is "+string(claim.Status.Phase),
 			fmt.Sprintf("run `stowage explain pvc/%s -n %s`", claim.Name, claim.Namespace))
 	}

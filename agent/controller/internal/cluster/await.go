@@ -37,6 +37,17 @@ type generation struct {
 	number int64
 }
 
+// Since returns how long ago it was first called for this generation of an object.
+func (s *State) Since(object metav1.Object) time.Duration {
+	key := generation{object.GetUID(), object.GetGeneration()}
+	first, _ := s.asked.Get(key)
+	if since, known := first.(time.Time); known {
+		return time.Since(since)
+	}
+	s.asked.Add(key, time.Now())
+	return 0
+}
+
 // Delay says why a node has not met a request, or "" if there is nothing to tell
 // yet. Its error makes a loop look again when there may be.
 func (s *State) Delay(request Request) (string, error) {
@@ -46,14 +57,7 @@ func (s *State) Delay(request Request) (string, error) {
 		}
 		return fmt.Sprintf("node %s: %s", request.Node, request.Answer.Message), loop.RetryIn(events.Repeat)
 	}
-	key := generation{request.Object.GetUID(), request.Object.GetGeneration()}
-	first, _ := s.asked.Get(key)
-	since, known := first.(time.Time)
-	if !known {
-		since = time.Now()
-		s.asked.Add(key, since)
-	}
-	if left := patience - time.Since(since); left > 0 {
+	if left := patience - s.Since(request.Object); left > 0 {
 		return "", loop.RetryIn(left)
 	}
 	return fmt.Sprintf("node %s has not answered yet; it may be copying data, or its stowage-node pod may be down "+

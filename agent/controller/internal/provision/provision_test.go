@@ -106,6 +106,26 @@ func TestClaimCostsThreeWritesAndSurvivesAFailedOne(t *testing.T) {
 	}
 }
 
+func TestBinderThatHasFallenBehindIsNotWaitedFor(t *testing.T) {
+	s := twoNodes(t)
+	late, immediate, unscheduled := selected("late", "1Mi", "b"), scene.Claim("immediate", "now", "1Mi"), scene.Claim("unscheduled", "wait", "1Mi")
+	for _, claim := range []*corev1.PersistentVolumeClaim{immediate, unscheduled, late} {
+		delete(claim.Annotations, storagehelpers.AnnStorageProvisioner)
+		s.AddClaim(claim)
+	}
+	s.AddClaim(selected("prompt", "1Mi", "b"))
+	s.Go(run)
+	s.Answer("pvc-prompt", v1alpha1.Ready)
+	scene.Await(s, s.PersistentVolumes, "pvc-prompt", func(*corev1.PersistentVolume) bool { return true })
+	s.Answer("pvc-late", v1alpha1.Ready)
+	scene.Await(s, s.PersistentVolumes, "pvc-late", func(pv *corev1.PersistentVolume) bool { return pv.Status.Phase == corev1.VolumeBound })
+
+	// An existing PersistentVolume may yet be found for the other two.
+	if volumes, marks := s.Count(http.MethodPost, "volumes"), s.Count(http.MethodPut, "persistentvolumes/status"); volumes != 2 || marks != 1 {
+		t.Errorf("made %d Volumes and marked %d PersistentVolumes, want 2 and 1", volumes, marks)
+	}
+}
+
 func TestNoPersistentVolumeForAVolumeThatAnotherReplicaAbandoned(t *testing.T) {
 	s := twoNodes(t)
 	s.AddClaim(selected("data", "64Mi", "a"))

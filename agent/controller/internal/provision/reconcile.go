@@ -78,6 +78,9 @@ func (p *provisioner) begin(ctx context.Context, r *request) error {
 		p.settle(r.key())
 		return nil
 	}
+	if wait := p.binderTurn(r); wait > 0 {
+		return loop.RetryIn(wait)
+	}
 	origin, err := p.originOf(ctx, r)
 	if err != nil {
 		p.warn(r, reasonFailed, err.Error())
@@ -257,6 +260,9 @@ func (p *provisioner) createPersistentVolume(ctx context.Context, r *request) er
 	}
 	metrics.Observe("provision", r.volume.CreationTimestamp.Time, nil)
 	klog.FromContext(ctx).Info("Provisioned the claim", "claim", klog.KObj(r.claim), "volume", r.handle, "node", r.volume.Spec.Node)
+	if !r.annotated() {
+		p.markBound(ctx, created)
+	}
 	p.PersistentVolumes.Settle(ctx, created)
 	return nil
 }

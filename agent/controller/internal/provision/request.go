@@ -53,16 +53,6 @@ func (r *request) size() int64 { return r.storage.Size.Value() }
 // selectedNode returns the node that the scheduler chose, if it has.
 func (r *request) selectedNode() string { return r.claim.Annotations[storagehelpers.AnnSelectedNode] }
 
-// handedOver reports whether Kubernetes has found no existing volume for the
-// claim and asks for a new one. Locking any sooner would race with its write.
-func (r *request) handedOver() bool {
-	name, ok := r.claim.Annotations[storagehelpers.AnnStorageProvisioner]
-	if !ok {
-		name = r.claim.Annotations[storagehelpers.AnnBetaStorageProvisioner]
-	}
-	return name == v1alpha1.Driver && (r.selectedNode() != "" || !cluster.WaitsForConsumer(r.class))
-}
-
 // group is the claims that must end up on one node, because one pod uses them all.
 type group struct {
 	// members are the requests among them, the one in hand first.
