@@ -18,12 +18,16 @@ import (
 	"stowage.dev/stowage/deploy/internal/sandbox"
 )
 
-// auditPolicy logs every request of a service account that is not Kubernetes' own.
+// binder is the part of kube-controller-manager that binds claims.
+const binder = "system:serviceaccount:kube-system:persistent-volume-binder"
+
+// auditPolicy logs every request of the binder, and of a service account that is not Kubernetes' own.
 const auditPolicy = `
 apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived, ResponseStarted]
 rules:
+  - {level: Metadata, users: ["` + binder + `"]}
   - {level: None, userGroups: ["system:serviceaccounts:kube-system"]}
   - {level: None, users: ["system:serviceaccount:stowage-system:stowage-snapshot-controller"]}
   - {level: Metadata, userGroups: ["system:serviceaccounts"]}
@@ -55,7 +59,12 @@ type call struct {
 	Received  time.Time `json:"requestReceivedTimestamp"`
 }
 
-func (c call) isWrite() bool { return c.Verb != "get" && c.Verb != "list" && c.Verb != "watch" }
+func (c call) isBinders() bool { return c.User.Username == binder }
+
+// isWrite reports whether a driver changed something, or tried to.
+func (c call) isWrite() bool {
+	return !c.isBinders() && c.Verb != "get" && c.Verb != "list" && c.Verb != "watch"
+}
 
 func (c call) isLease() bool { return c.ObjectRef.Resource == "leases" }
 

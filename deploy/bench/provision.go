@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"slices"
@@ -27,6 +29,8 @@ type contender struct {
 	name, class        string
 	floor              bool
 	starting, deleting figure.Samples
+	// binding counts the calls of Kubernetes' binder until all pods ran. Only a sandbox shows them.
+	binding figure.Samples
 }
 
 // measureSingle times one claim and its pod.
@@ -61,6 +65,11 @@ func (b *bench) measureBurst(ctx context.Context) error {
 		figures = append(figures,
 			figure.Figure{Name: fmt.Sprintf("%d at once, %s", b.burst, s.name), Unit: "s", Subject: s.starting, Floor: floor.starting, Target: target},
 			figure.Figure{Name: fmt.Sprintf("Deleting %d, %s", b.burst, s.name), Unit: "s", Subject: s.deleting, Floor: floor.deleting, Target: target})
+		if s.binding != nil {
+			figures = append(figures, figure.Figure{
+				Name: fmt.Sprintf("Kubernetes' calls to bind %d, %s", b.burst, s.name), Unit: "calls", Subject: s.binding, Floor: floor.binding,
+			})
+		}
 	}
 	b.add(figures...)
 	return nil
@@ -131,8 +140,24 @@ func (b *bench) lap(ctx context.Context, c *contender, pods int, offset time.Dur
 		return 0, 0, err
 	}
 	starting = time.Since(began)
-	err = b.deleteAll(ctx)
-	return starting, time.Since(began) - starting, err
+	if err := b.deleteAll(ctx); err != nil {
+		return 0, 0, err
+	}
+	deleting = time.Since(began) - starting
+	if pods > 1 && b.sandbox != nil {
+		if err := b.countCalls(c, began, began.Add(starting)); err != nil {
+			return 0, 0, err
+		}
+	}
+	return starting, deleting, nil
+}
+
+func (b *bench) countCalls(c *contender, from, to time.Time) error {
+	binders, binderErr := b.calls(from, to, call.isBinders)
+	drivers, driverErr := b.calls(from, to, isWork)
+	log.Printf("The binder's calls: %s. The driver's writes: %s", summarise(binders), cmp.Or(summarise(drivers), "none"))
+	c.binding = append(c.binding, float64(len(binders)))
+	return errors.Join(binderErr, driverErr)
 }
 
 // layFloor makes unbound hostPath PersistentVolumes, and waits until all are Available.

@@ -55,7 +55,7 @@ func withSandbox(ctx context.Context, o *options, managerFlags []string, use fun
 		return err
 	}
 	c.sandbox = s
-	if o.wants("writes") || o.wants("growth") {
+	if o.wants("writes") || o.wants("burst") || o.wants("growth") {
 		if err := c.startAudit(ctx); err != nil {
 			return err
 		}
