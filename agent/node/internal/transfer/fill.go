@@ -19,11 +19,18 @@ import (
 )
 
 // Fill runs one pass that makes a copy's data equal to the source that its
-// Volume names, sending only what differs. It calls progress about once a second
-// from another goroutine, and once more at the end of a pass that succeeds.
+// Volume names, sending only what differs. It calls progress often, so that
+// must be quick.
 func (s *Service) Fill(ctx context.Context, v *v1alpha1.Volume, into volume.Copy, progress func(v1alpha1.Progress)) error {
-	meter := startMeter(progress)
-	receive := codec.ReceiveOptions{Exact: exact(v), Reserved: into.Limit == volume.LimitReserved, Progress: meter.note}
+	var done codec.Progress
+	started := time.Now()
+	receive := codec.ReceiveOptions{Exact: exact(v), Reserved: into.Limit == volume.LimitReserved, Progress: func(now codec.Progress) {
+		// A pass that has found no data yet has nothing to say.
+		if done = now; now.TotalBytes > 0 {
+			speed := float64(now.Bytes) / time.Since(started).Seconds()
+			progress(v1alpha1.Progress{Bytes: now.Bytes, TotalBytes: now.TotalBytes, BytesPerSecond: int64(speed)})
+		}
+	}}
 	var err error
 	switch source := v.Spec.Source; {
 	case source.Kind == v1alpha1.FromPath:
@@ -37,14 +44,12 @@ func (s *Service) Fill(ctx context.Context, v *v1alpha1.Volume, into volume.Copy
 			err = fmt.Errorf("copy from node %s: %w", source.Node, err)
 		}
 	}
-	done := meter.stop()
 	if err != nil {
 		return err
 	}
-	meter.report()
 	klog.FromContext(ctx).Info("Received a volume", "volume", v.Spec.Handle, "exact", exact(v),
 		"claim", klog.KRef(v.Spec.Claim.Namespace, v.Spec.Claim.Name),
-		"compared", done.Bytes, "sent", done.SentBytes, "duration", time.Since(meter.started))
+		"compared", done.Bytes, "sent", done.SentBytes, "duration", time.Since(started))
 	return nil
 }
 
