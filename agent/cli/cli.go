@@ -15,7 +15,7 @@ import (
 func AddCommands(root *cobra.Command) {
 	root.AddCommand(claimCommand(), statusCommand(), explainCommand(), versionCommand())
 	root.AddCommand(recoverCommand(), discardCommand(), forgetCommand(), repairCommand(), importCommand())
-	root.AddCommand(moveCommands()...)
+	root.AddCommand(moveCommand(), drainCommand(), undrainCommand())
 	adoptName(root, os.Args)
 }
 

@@ -15,10 +15,6 @@ import (
 	"stowage.dev/stowage/agent/cli/internal/output"
 )
 
-func moveCommands() []*cobra.Command {
-	return []*cobra.Command{moveCommand(), drainCommand(), undrainCommand()}
-}
-
 type moveFlags struct {
 	wish                 v1alpha1.MoveSpec
 	cancel, wait, dryRun bool

@@ -6,22 +6,27 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
+	cosi "sigs.k8s.io/container-object-storage-interface/client/apis/objectstorage/v1alpha1"
 
+	"stowage.dev/stowage/agent/controller/internal/bucket"
 	"stowage.dev/stowage/agent/controller/internal/capacity"
 	"stowage.dev/stowage/agent/controller/internal/cluster"
+	"stowage.dev/stowage/agent/controller/internal/move"
 	"stowage.dev/stowage/agent/controller/internal/provision"
 	"stowage.dev/stowage/agent/controller/internal/reclaim"
 	"stowage.dev/stowage/agent/controller/internal/resize"
 	"stowage.dev/stowage/agent/controller/internal/snapshot"
-	"stowage.dev/stowage/agent/controller/internal/snapshotapi"
 	"stowage.dev/stowage/agent/internal/client"
 	"stowage.dev/stowage/agent/internal/events"
 	"stowage.dev/stowage/agent/internal/memory"
 	"stowage.dev/stowage/agent/internal/metrics"
+	"stowage.dev/stowage/agent/internal/snapshotapi"
+	"stowage.dev/stowage/agent/kube/lease"
 )
 
 // Options are the settings of controller mode.
@@ -37,6 +42,13 @@ type Options struct {
 	Buckets       BucketOptions
 }
 
+// BucketOptions are the settings of the bucket loops.
+type BucketOptions struct {
+	Enabled       bool
+	LeaseDuration time.Duration
+	LeaseRenew    time.Duration
+}
+
 // Run is one replica. It returns when ctx ends or a part of it fails.
 func Run(ctx context.Context, options Options) error {
 	if options.Identity == "" {
@@ -47,7 +59,7 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	recorder, err := events.Start(ctx, set.Kube, corev1.EventSource{Component: "stowage-controller"},
-		snapshotv1.AddToScheme, registerBucketKinds)
+		snapshotv1.AddToScheme, cosi.AddToScheme)
 	if err != nil {
 		return err
 	}
@@ -79,9 +91,11 @@ func runLoops(ctx context.Context, state *cluster.State, options Options) error 
 	}
 	var bucketsEverywhere, bucketsLeading task
 	if options.Buckets.Enabled {
-		if bucketsEverywhere, bucketsLeading, err = startBuckets(ctx, state, options.Buckets); err != nil {
+		buckets, err := bucket.New(state, lease.Terms{Duration: options.Buckets.LeaseDuration, Renew: options.Buckets.LeaseRenew})
+		if err != nil {
 			return err
 		}
+		bucketsEverywhere, bucketsLeading = buckets.Run, buckets.Lead
 	}
 	leading := func(ctx context.Context) error {
 		return together(ctx,
@@ -89,7 +103,7 @@ func runLoops(ctx context.Context, state *cluster.State, options Options) error 
 			func(ctx context.Context) error { return capacity.Run(ctx, state) },
 			func(ctx context.Context) error { return resize.Run(ctx, state) },
 			func(ctx context.Context) error { return snapshot.Run(ctx, state, snapshots, options.SnapshotClass) },
-			func(ctx context.Context) error { return runMoves(ctx, state) },
+			func(ctx context.Context) error { return move.Run(ctx, state) },
 			bucketsLeading)
 	}
 	return together(ctx,

@@ -74,6 +74,11 @@ type Order struct {
 	Epoch  int64  `json:"epoch"`
 }
 
+// OrderTo returns an order for the copy at this location.
+func (l Location) OrderTo(action Action) *Order {
+	return &Order{Action: action, Handle: l.Handle, Epoch: l.Epoch}
+}
+
 // Phase is how far a node has got with a copy.
 type Phase string
 

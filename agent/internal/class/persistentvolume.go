@@ -3,6 +3,7 @@ package class
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
@@ -56,6 +57,9 @@ func NodeAffinity(node string) *corev1.VolumeNodeAffinity {
 		}},
 	}}}}
 }
+
+// HandleFor returns the handle of the volume that is made for the object with a UID.
+func HandleFor(uid types.UID) string { return "pvc-" + string(uid) }
 
 // Handle returns a PersistentVolume's handle, or "" if it is nil or another driver's.
 func Handle(pv *corev1.PersistentVolume) string {

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/internal/class"
+	"stowage.dev/stowage/agent/internal/condition"
 	"stowage.dev/stowage/volume/claim"
 )
 
@@ -52,18 +54,6 @@ type tenant struct {
 	absent bool
 }
 
-// Ended reports whether a pod has stopped for good.
-func Ended(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
-// NodeReady reports whether a node's kubelet is known to be alive.
-func NodeReady(node *corev1.Node) bool {
-	return node != nil && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-}
-
 // New indexes the objects.
 func New(o Objects) *Cluster {
 	c := &Cluster{
@@ -84,7 +74,7 @@ func New(o Objects) *Cluster {
 	}
 	present := map[types.NamespacedName]bool{}
 	for _, pod := range o.Pods {
-		present[keyOf(pod)] = !Ended(pod)
+		present[keyOf(pod)] = !condition.PodEnded(pod)
 		c.admit(&tenant{Pod: pod})
 	}
 	for _, set := range o.StatefulSets {
@@ -122,7 +112,7 @@ func (c *Cluster) admit(t *tenant) {
 			t.node = v.Spec.Node
 		}
 	}
-	if !Ended(t.Pod) {
+	if !condition.PodEnded(t.Pod) {
 		c.tenants = append(c.tenants, t)
 	}
 }
@@ -140,17 +130,10 @@ func (c *Cluster) persistentVolume(key types.NamespacedName) *corev1.PersistentV
 	return pv
 }
 
-func handleOf(pv *corev1.PersistentVolume) string {
-	if pv == nil || pv.Spec.CSI == nil || pv.Spec.CSI.Driver != v1alpha1.Driver {
-		return ""
-	}
-	return pv.Spec.CSI.VolumeHandle
-}
-
 // newestCopy returns the copy that a claim has, or is being moved to.
 func (c *Cluster) newestCopy(key types.NamespacedName) *v1alpha1.Volume {
 	var newest *v1alpha1.Volume
-	for _, v := range c.copies[handleOf(c.persistentVolume(key))] {
+	for _, v := range c.copies[class.Handle(c.persistentVolume(key))] {
 		if v.Spec.Order == nil && (newest == nil || v.Spec.Epoch > newest.Spec.Epoch) {
 			newest = v
 		}
@@ -161,7 +144,7 @@ func (c *Cluster) newestCopy(key types.NamespacedName) *v1alpha1.Volume {
 // ClaimOf returns the claim that is bound to a copy's volume, if there is one.
 func (c *Cluster) ClaimOf(v *v1alpha1.Volume) *corev1.PersistentVolumeClaim {
 	for _, pv := range c.PersistentVolumes {
-		if ref := pv.Spec.ClaimRef; ref != nil && handleOf(pv) == v.Spec.Handle {
+		if ref := pv.Spec.ClaimRef; ref != nil && class.Handle(pv) == v.Spec.Handle {
 			if key := (types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}); c.persistentVolume(key) == pv {
 				return c.claims[key]
 			}

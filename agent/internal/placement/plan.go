@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/internal/class"
+	"stowage.dev/stowage/agent/internal/condition"
 	"stowage.dev/stowage/volume"
 )
 
@@ -128,12 +130,12 @@ func (c *Cluster) leg(key types.NamespacedName) (Leg, error) {
 		return leg, fmt.Errorf("claim %s is ephemeral: it ends with its pod, so there is nothing to move", key)
 	case pv == nil:
 		return leg, fmt.Errorf("claim %s %w: it is not bound to a volume", key, ErrBusy)
-	case handleOf(pv) == "":
+	case class.Handle(pv) == "":
 		return leg, fmt.Errorf("claim %s is not one of Stowage's; `stowage import` takes over local claims", key)
 	case pv.DeletionTimestamp != nil:
 		return leg, fmt.Errorf("the PersistentVolume %s of claim %s is being deleted", pv.Name, key)
 	}
-	for _, v := range c.copies[handleOf(pv)] {
+	for _, v := range c.copies[class.Handle(pv)] {
 		leg.Epoch = max(leg.Epoch, v.Spec.Epoch+1)
 		if v.Spec.Order != nil {
 			continue
@@ -171,11 +173,11 @@ func (c *Cluster) companions(first Leg) ([]Leg, []*tenant, error) {
 	var tenants []*tenant
 	for i := 0; i < len(legs); i++ {
 		for _, t := range c.users[keyOf(legs[i].Claim)] {
-			if !Ended(t.Pod) && !slices.Contains(tenants, t) {
+			if !condition.PodEnded(t.Pod) && !slices.Contains(tenants, t) {
 				tenants = append(tenants, t)
 			}
 			for _, key := range t.claims {
-				if seen[key] || handleOf(c.persistentVolume(key)) == "" || c.claims[key].DeletionTimestamp != nil {
+				if seen[key] || class.Handle(c.persistentVolume(key)) == "" || c.claims[key].DeletionTimestamp != nil {
 					continue
 				}
 				leg, err := c.leg(key)
@@ -208,7 +210,7 @@ func (c *Cluster) planFor(name string, wish v1alpha1.MoveSpec, legs []Leg, tenan
 	switch {
 	case node == nil:
 		return nil, errors.New("there is no such node")
-	case !NodeReady(node):
+	case !condition.NodeReady(node):
 		return nil, errors.New("the node is not ready")
 	case node.Spec.Unschedulable:
 		return nil, errors.New("the node is cordoned")

@@ -15,6 +15,8 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	storage "k8s.io/component-helpers/storage/volume"
 	"k8s.io/klog/v2"
+
+	"stowage.dev/stowage/agent/internal/class"
 )
 
 // A trial asks whether the scheduler would put a pod on a node.
@@ -72,7 +74,7 @@ func (t trial) taints() error {
 
 func (t trial) foreignVolumes() error {
 	for _, key := range t.pod.claims {
-		if pv := t.persistentVolume(key); pv != nil && handleOf(pv) == "" && storage.CheckNodeAffinity(pv, t.node.Labels) != nil {
+		if pv := t.persistentVolume(key); pv != nil && class.Handle(pv) == "" && storage.CheckNodeAffinity(pv, t.node.Labels) != nil {
 			return fmt.Errorf("its claim %s, which is not Stowage's, cannot be reached from the node", key.Name)
 		}
 	}

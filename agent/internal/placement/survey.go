@@ -5,15 +5,12 @@ package placement
 
 import (
 	"context"
-	"fmt"
 
+	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
-
-	"golang.org/x/sync/errgroup"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/internal/client"
@@ -53,20 +50,5 @@ func Survey(ctx context.Context, set *client.Set) (*Cluster, error) {
 func list[T metav1.Object, L runtime.Object](ctx context.Context, what string,
 	page func(context.Context, metav1.ListOptions) (L, error), into *[]T,
 ) func() error {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return page(ctx, options)
-	})
-	return func() error {
-		err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-			if object, ok := item.(T); ok {
-				object.SetManagedFields(nil)
-				*into = append(*into, object)
-			}
-			return nil
-		})
-		if err != nil {
-			return fmt.Errorf("list %s: %w", what, err)
-		}
-		return nil
-	}
+	return func() error { return client.List(ctx, what, page, metav1.ListOptions{}, into) }
 }

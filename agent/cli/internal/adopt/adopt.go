@@ -56,7 +56,7 @@ func Plan(ctx context.Context, c *client.Set, request Request) (*plan.Plan, erro
 		return nil, err
 	}
 	var classes []*storagev1.StorageClass
-	if err := inventory.List(ctx, "StorageClasses", c.Kube.StorageV1().StorageClasses().List, metav1.ListOptions{}, &classes); err != nil {
+	if err := client.List(ctx, "StorageClasses", c.Kube.StorageV1().StorageClasses().List, metav1.ListOptions{}, &classes); err != nil {
 		return nil, err
 	}
 	p, err := decide(c, in, classes, request)

@@ -10,6 +10,7 @@ import (
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/cli/internal/inventory"
+	"stowage.dev/stowage/agent/internal/class"
 )
 
 const (
@@ -47,7 +48,7 @@ func Path(pv *corev1.PersistentVolume) string {
 
 // handleFor names the copy after the original's UID. The claim's would not do:
 // local-path-provisioner has used it for the original's name.
-func handleFor(original *corev1.PersistentVolume) string { return "pvc-" + string(original.UID) }
+func handleFor(original *corev1.PersistentVolume) string { return class.HandleFor(original.UID) }
 
 // interrupted returns the original and the saved claim of an import that stopped
 // after it had begun to replace the claim. Both are nil if there is none.

@@ -15,6 +15,7 @@ import (
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/cli/internal/inventory"
 	"stowage.dev/stowage/agent/internal/client"
+	"stowage.dev/stowage/agent/internal/condition"
 	"stowage.dev/stowage/volume/claim"
 )
 
@@ -91,7 +92,7 @@ func Claim(ctx context.Context, c *client.Set, namespace, name string) ([]Chain,
 	use := claim.Use{Claim: name}
 	for _, pod := range w.in.Pods {
 		for _, candidate := range claim.Uses(pod) {
-			if candidate.Claim == name && !inventory.Finished(pod) && (witness == nil || started(witness)) {
+			if candidate.Claim == name && !condition.PodEnded(pod) && (witness == nil || started(witness)) {
 				witness, use = pod, candidate
 			}
 		}
@@ -115,10 +116,10 @@ func survey(ctx context.Context, c *client.Set, namespace string) (*world, error
 		return nil, err
 	}
 	w := &world{client: c, namespace: namespace, in: in}
-	if err := inventory.List(ctx, "StorageClasses", c.Kube.StorageV1().StorageClasses().List, metav1.ListOptions{}, &w.classes); err != nil {
+	if err := client.List(ctx, "StorageClasses", c.Kube.StorageV1().StorageClasses().List, metav1.ListOptions{}, &w.classes); err != nil {
 		return nil, err
 	}
-	return w, inventory.List(ctx, "Moves", c.Moves(namespace).List, metav1.ListOptions{}, &w.moves)
+	return w, client.List(ctx, "Moves", c.Moves(namespace).List, metav1.ListOptions{}, &w.moves)
 }
 
 func (w *world) explain(ctx context.Context, pod *corev1.Pod, use claim.Use) (Chain, error) {

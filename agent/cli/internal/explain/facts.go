@@ -57,7 +57,7 @@ func (f *facts) handle() string {
 	case f.PersistentVolume != nil:
 		return class.Handle(f.PersistentVolume)
 	case f.Claim != nil:
-		return cmp.Or(f.Claim.Spec.VolumeName, "pvc-"+string(f.Claim.UID))
+		return cmp.Or(f.Claim.Spec.VolumeName, class.HandleFor(f.Claim.UID))
 	}
 	return ""
 }

@@ -13,6 +13,7 @@ import (
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/cli/internal/inventory"
+	"stowage.dev/stowage/agent/internal/condition"
 	"stowage.dev/stowage/agent/kube/claimlock"
 	"stowage.dev/stowage/volume/claim"
 )
@@ -223,7 +224,7 @@ func (f *facts) checkMount() verdict {
 		return troubled(trouble)
 	}
 	switch pod := f.Pod; {
-	case pod == nil || inventory.Finished(pod):
+	case pod == nil || condition.PodEnded(pod):
 		return ok("the volume is healthy and idle")
 	case f.unschedulable() != "":
 		return broken(fmt.Sprintf("the pod can run only on %s, where the volume is, and the scheduler says: %s", f.node(), f.unschedulable()),

@@ -9,28 +9,24 @@ import (
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/internal/client"
+	"stowage.dev/stowage/agent/internal/snapshotapi"
 )
 
 // SnapshotContents reads which snapshots Kubernetes knows of. A cluster with no
 // snapshot CRDs knows of none.
 func SnapshotContents(ctx context.Context, c *client.Set, o *Objects) error {
-	group, err := c.Group(snapshotv1.SchemeGroupVersion, snapshotv1.AddToScheme)
+	api, err := snapshotapi.New(c)
 	if err != nil {
 		return err
 	}
 	var contents []*snapshotv1.VolumeSnapshotContent
-	list := client.For[snapshotv1.VolumeSnapshotContent, snapshotv1.VolumeSnapshotContentList](group, "volumesnapshotcontents", "").List
-	if err := List(ctx, "VolumeSnapshotContents", list, metav1.ListOptions{}, &contents); err != nil && !apierrors.IsNotFound(err) {
+	if err := client.List(ctx, "VolumeSnapshotContents", api.Contents().List, metav1.ListOptions{}, &contents); err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
 	o.SnapshotContents = map[string]string{}
 	for _, content := range contents {
-		switch {
-		case content.Spec.Driver != v1alpha1.Driver:
-		case content.Spec.Source.SnapshotHandle != nil:
-			o.SnapshotContents[*content.Spec.Source.SnapshotHandle] = content.Name
-		default:
-			o.SnapshotContents["snap-"+string(content.Spec.VolumeSnapshotRef.UID)] = content.Name
+		if content.Spec.Driver == v1alpha1.Driver {
+			o.SnapshotContents[snapshotapi.Handle(content)] = content.Name
 		}
 	}
 	return nil

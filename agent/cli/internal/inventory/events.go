@@ -15,7 +15,7 @@ import (
 func Events(ctx context.Context, c *client.Set, object metav1.Object) ([]*corev1.Event, error) {
 	var events []*corev1.Event
 	about := metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(object.GetUID())}
-	err := List(ctx, "events", c.Kube.CoreV1().Events(object.GetNamespace()).List, about, &events)
+	err := client.List(ctx, "events", c.Kube.CoreV1().Events(object.GetNamespace()).List, about, &events)
 	// Times are in whole seconds. Names end in the time of the first sighting, and settle a tie.
 	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return lastSeen(a).Compare(lastSeen(b)) })
 	slices.Reverse(events)

@@ -4,14 +4,12 @@
 package inventory
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/internal/class"
-	"stowage.dev/stowage/agent/internal/placement"
+	"stowage.dev/stowage/agent/internal/condition"
 	"stowage.dev/stowage/volume/claim"
 )
 
@@ -60,7 +58,7 @@ func New(objects Objects) *Inventory {
 	delete(in.byHandle, "")
 	for _, agent := range objects.Agents {
 		// During an upgrade a node can have an old pod beside its new one.
-		if !Ready(in.agents[agent.Spec.NodeName]) {
+		if !condition.PodReady(in.agents[agent.Spec.NodeName]) {
 			in.agents[agent.Spec.NodeName] = agent
 		}
 	}
@@ -146,7 +144,7 @@ func (in *Inventory) PodsNaming(c *corev1.PersistentVolumeClaim) []*corev1.Pod {
 func (in *Inventory) Users(c *corev1.PersistentVolumeClaim) []string {
 	names := []string{}
 	for _, pod := range in.PodsNaming(c) {
-		if !Finished(pod) {
+		if !condition.PodEnded(pod) {
 			names = append(names, pod.Name)
 		}
 	}
@@ -156,14 +154,14 @@ func (in *Inventory) Users(c *corev1.PersistentVolumeClaim) []string {
 // Serving reports whether a pool can be believed to be online: the status of a
 // pool on a dead node stays as it was.
 func (in *Inventory) Serving(pool *v1alpha1.Pool) bool {
-	return pool != nil && pool.Status.Online && placement.NodeReady(in.Node(pool.Spec.Node))
+	return pool != nil && pool.Status.Online && condition.NodeReady(in.Node(pool.Spec.Node))
 }
 
 // ReadyControllers returns the names of the controller replicas that are ready.
 func (in *Inventory) ReadyControllers() []string {
 	var names []string
 	for _, pod := range in.Controllers {
-		if Ready(pod) {
+		if condition.PodReady(pod) {
 			names = append(names, pod.Name)
 		}
 	}
@@ -173,17 +171,4 @@ func (in *Inventory) ReadyControllers() []string {
 // ClaimKey returns a claim's namespace and name, which print as namespace/name.
 func ClaimKey(c *corev1.PersistentVolumeClaim) types.NamespacedName {
 	return types.NamespacedName{Namespace: c.Namespace, Name: c.Name}
-}
-
-// Ready reports whether there is a pod, and it is ready and not being deleted.
-func Ready(pod *corev1.Pod) bool {
-	return pod != nil && pod.DeletionTimestamp == nil &&
-		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		})
-}
-
-// Finished reports whether a pod's containers have ended for good.
-func Finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

@@ -3,15 +3,11 @@ package inventory
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
 
 	"stowage.dev/stowage/agent/internal/client"
 )
@@ -38,26 +34,26 @@ func Load(ctx context.Context, c *client.Set, parts ...Part) (*Inventory, error)
 // Storage reads the Pools, Volumes, Snapshots and PersistentVolumes.
 func Storage(ctx context.Context, c *client.Set, o *Objects) error {
 	all := metav1.ListOptions{}
-	err := List(ctx, "Pools", c.Pools().List, all, &o.Pools)
+	err := client.List(ctx, "Pools", c.Pools().List, all, &o.Pools)
 	if err == nil {
-		err = List(ctx, "Volumes", c.Volumes().List, all, &o.Volumes)
+		err = client.List(ctx, "Volumes", c.Volumes().List, all, &o.Volumes)
 	}
 	if err == nil {
-		err = List(ctx, "Snapshots", c.Snapshots().List, all, &o.Snapshots)
+		err = client.List(ctx, "Snapshots", c.Snapshots().List, all, &o.Snapshots)
 	}
 	if apierrors.IsNotFound(err) {
 		return ErrNotInstalled
 	} else if err != nil {
 		return err
 	}
-	return List(ctx, "PersistentVolumes", c.Kube.CoreV1().PersistentVolumes().List, all, &o.PersistentVolumes)
+	return client.List(ctx, "PersistentVolumes", c.Kube.CoreV1().PersistentVolumes().List, all, &o.PersistentVolumes)
 }
 
 // Machines reads the nodes and Stowage's pods, in whichever namespace they are.
 func Machines(ctx context.Context, c *client.Set, o *Objects) error {
 	var pods []*corev1.Pod
 	own := metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=stowage"}
-	if err := List(ctx, "Stowage's pods", c.Kube.CoreV1().Pods("").List, own, &pods); err != nil {
+	if err := client.List(ctx, "Stowage's pods", c.Kube.CoreV1().Pods("").List, own, &pods); err != nil {
 		return err
 	}
 	for _, pod := range pods {
@@ -68,40 +64,19 @@ func Machines(ctx context.Context, c *client.Set, o *Objects) error {
 			o.Controllers = append(o.Controllers, pod)
 		}
 	}
-	return List(ctx, "nodes", c.Kube.CoreV1().Nodes().List, metav1.ListOptions{}, &o.Nodes)
+	return client.List(ctx, "nodes", c.Kube.CoreV1().Nodes().List, metav1.ListOptions{}, &o.Nodes)
 }
 
 // Claims reads the claims of a namespace, or of all if it is empty.
 func Claims(namespace string) Part {
 	return func(ctx context.Context, c *client.Set, o *Objects) error {
-		return List(ctx, "claims", c.Kube.CoreV1().PersistentVolumeClaims(namespace).List, metav1.ListOptions{}, &o.Claims)
+		return client.List(ctx, "claims", c.Kube.CoreV1().PersistentVolumeClaims(namespace).List, metav1.ListOptions{}, &o.Claims)
 	}
 }
 
 // Pods reads the pods of a namespace, or of all if it is empty.
 func Pods(namespace string) Part {
 	return func(ctx context.Context, c *client.Set, o *Objects) error {
-		return List(ctx, "pods", c.Kube.CoreV1().Pods(namespace).List, metav1.ListOptions{}, &o.Pods)
+		return client.List(ctx, "pods", c.Kube.CoreV1().Pods(namespace).List, metav1.ListOptions{}, &o.Pods)
 	}
-}
-
-// List reads a resource page by page, and appends its items to into.
-func List[T, L runtime.Object](ctx context.Context, what string,
-	list func(context.Context, metav1.ListOptions) (L, error), options metav1.ListOptions, into *[]T,
-) error {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return list(ctx, options)
-	})
-	all, _, err := pages.List(ctx, options)
-	if err != nil {
-		return fmt.Errorf("list %s: %w", what, err)
-	}
-	return meta.EachListItem(all, func(object runtime.Object) error {
-		item, ok := object.(T)
-		if !ok {
-			return fmt.Errorf("list %s: got a %T", what, object)
-		}
-		*into = append(*into, item)
-		return nil
-	})
 }

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
-	"stowage.dev/stowage/agent/internal/placement"
+	"stowage.dev/stowage/agent/internal/condition"
 	"stowage.dev/stowage/volume"
 )
 
@@ -39,14 +39,14 @@ func (in *Inventory) NodeTrouble(name string) *Trouble {
 	switch agent := in.Agent(name); {
 	case in.Node(name) == nil:
 		return &Trouble{fmt.Sprintf("node %s is not in the cluster", name), gone}
-	case !placement.NodeReady(in.Node(name)):
+	case !condition.NodeReady(in.Node(name)):
 		return &Trouble{fmt.Sprintf("node %s is not ready", name), gone}
 	case agent == nil:
 		return &Trouble{
 			fmt.Sprintf("the agent on %s is down: the node has no stowage-node pod", name),
 			"see the events of the DaemonSet stowage-node, its node selector, and its namespace's Pod Security label",
 		}
-	case !Ready(agent):
+	case !condition.PodReady(agent):
 		return podTrouble(fmt.Sprintf("the agent on %s is down", name), agent)
 	}
 	return nil

@@ -8,15 +8,10 @@ import (
 	"stowage.dev/stowage/agent/internal/client"
 )
 
-// EraseOrder returns the order that erases one copy.
-func EraseOrder(at v1alpha1.Location) *v1alpha1.Order {
-	return &v1alpha1.Order{Action: v1alpha1.Erase, Handle: at.Handle, Epoch: at.Epoch}
-}
-
 // Erase orders a Volume's node to erase it, and waits until that is done.
 func Erase(ctx context.Context, c *client.Set, v *v1alpha1.Volume) error {
 	err := Edit(ctx, c.Volumes(), v, func(v *v1alpha1.Volume) error {
-		v.Spec.Order = EraseOrder(v.Spec.Location)
+		v.Spec.Order = v.Spec.OrderTo(v1alpha1.Erase)
 		return nil
 	})
 	if err != nil {

@@ -82,7 +82,7 @@ func (p *planner) discardStray(s stray) error {
 	p.Add(eraseText(s.name(), s.at, s.Storage), func(ctx context.Context) error {
 		if s.isSnapshot() {
 			snapshot := s.snapshot()
-			snapshot.Spec.Order = plan.EraseOrder(s.at)
+			snapshot.Spec.Order = s.at.OrderTo(v1alpha1.Erase)
 			created, err := p.client.Snapshots().Create(ctx, snapshot, metav1.CreateOptions{})
 			if err != nil {
 				return err
@@ -91,7 +91,7 @@ func (p *planner) discardStray(s stray) error {
 		}
 		// The object that carries the order must neither mount nor take a name that is in use.
 		v := s.volume(v1alpha1.Retired)
-		v.Name, v.Spec.Order = v.Name+".discard", plan.EraseOrder(s.at)
+		v.Name, v.Spec.Order = v.Name+".discard", s.at.OrderTo(v1alpha1.Erase)
 		created, err := p.client.Volumes().Create(ctx, v, metav1.CreateOptions{})
 		if err != nil {
 			return err
@@ -161,7 +161,7 @@ func (p *planner) discardSnapshot(snapshot *v1alpha1.Snapshot) error {
 	}
 	p.Add(eraseText(snapshot.Name, snapshot.Spec.Location, snapshot.Spec.Storage), func(ctx context.Context) error {
 		err := plan.Edit(ctx, p.client.Snapshots(), snapshot, func(snapshot *v1alpha1.Snapshot) error {
-			snapshot.Spec.Order = plan.EraseOrder(snapshot.Spec.Location)
+			snapshot.Spec.Order = snapshot.Spec.OrderTo(v1alpha1.Erase)
 			return nil
 		})
 		if err != nil {

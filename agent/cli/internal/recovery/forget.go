@@ -14,7 +14,7 @@ import (
 	"stowage.dev/stowage/agent/cli/internal/plan"
 	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/agent/internal/client"
-	"stowage.dev/stowage/agent/internal/placement"
+	"stowage.dev/stowage/agent/internal/condition"
 )
 
 type forgetter struct {
@@ -59,7 +59,7 @@ func Forget(c *client.Set, in *inventory.Inventory, node, pool string) (*plan.Pl
 	if len(f.Steps) == 0 {
 		return nil, fmt.Errorf("nothing in Stowage names %s; `stowage status` lists the nodes and pools", f.subject())
 	}
-	if pool == "" && in.Node(node) != nil && !placement.NodeReady(in.Node(node)) {
+	if pool == "" && in.Node(node) != nil && !condition.NodeReady(in.Node(node)) {
 		f.Notef("The Node object stays. `kubectl delete node %s` removes it.", node)
 	}
 	return &f.Plan, nil
@@ -134,7 +134,7 @@ func (f *forgetter) forgetPod(pod *corev1.Pod) {
 	}
 	f.deleted[pod.UID] = true
 	var options metav1.DeleteOptions
-	if !placement.NodeReady(f.in.Node(pod.Spec.NodeName)) {
+	if !condition.NodeReady(f.in.Node(pod.Spec.NodeName)) {
 		// No kubelet is left to confirm that the pod has stopped.
 		options.GracePeriodSeconds = new(int64(0))
 	}

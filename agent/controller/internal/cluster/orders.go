@@ -50,7 +50,7 @@ func (s *State) EraseSnapshot(ctx context.Context, snapshot *v1alpha1.Snapshot, 
 }
 
 func give(ctx context.Context, at v1alpha1.Location, action v1alpha1.Action, why string, record func(*v1alpha1.Order) error) error {
-	if err := record(&v1alpha1.Order{Action: action, Handle: at.Handle, Epoch: at.Epoch}); err != nil {
+	if err := record(at.OrderTo(action)); err != nil {
 		return err
 	}
 	klog.FromContext(ctx).Info("Gave an order", "action", action, "volume", at.Handle, "epoch", at.Epoch, "node", at.Node, "why", why)

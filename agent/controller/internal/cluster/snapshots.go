@@ -5,9 +5,13 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 )
+
+// CloneHandle returns the handle of the snapshot that carries a clone to the claim with a UID.
+func CloneHandle(claim types.UID) string { return "clone-" + string(claim) }
 
 // SnapshotOf returns a request for a snapshot of a ready Volume, in its pool.
 func SnapshotOf(v *v1alpha1.Volume, handle string) *v1alpha1.Snapshot {

@@ -4,7 +4,6 @@ package cluster
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -13,6 +12,7 @@ import (
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/agent/internal/client"
+	"stowage.dev/stowage/agent/internal/condition"
 	"stowage.dev/stowage/agent/internal/events"
 	"stowage.dev/stowage/agent/internal/watch"
 )
@@ -93,10 +93,7 @@ func (s *State) Start(ctx context.Context) error {
 func (s *State) Peers() []string {
 	peers := []string{s.Identity}
 	for _, pod := range s.replicas.List() {
-		ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		})
-		if ready && pod.DeletionTimestamp == nil && pod.Name != s.Identity {
+		if condition.PodReady(pod) && pod.Name != s.Identity {
 			peers = append(peers, pod.Name)
 		}
 	}

@@ -43,9 +43,11 @@ func (s step) edited(wish v1alpha1.MoveSpec) *v1alpha1.Volume {
 		v1alpha1.Establish(target)
 		return target
 	case eraseSource:
-		return ordered(source, v1alpha1.Erase)
+		source.Spec.Order = source.Spec.OrderTo(v1alpha1.Erase)
+		return source
 	case abandonTarget:
-		return ordered(target, v1alpha1.Abandon)
+		target.Spec.Order = target.Spec.OrderTo(v1alpha1.Abandon)
+		return target
 	case returnSource:
 		source.Spec.Sealed = false
 		amend(source, func(m *mark) { m.Returned = true })
@@ -59,11 +61,6 @@ func (s step) edited(wish v1alpha1.MoveSpec) *v1alpha1.Volume {
 	default:
 		return nil
 	}
-}
-
-func ordered(v *v1alpha1.Volume, what v1alpha1.Action) *v1alpha1.Volume {
-	v.Spec.Order = &v1alpha1.Order{Action: what, Handle: v.Spec.Handle, Epoch: v.Spec.Epoch}
-	return v
 }
 
 // take carries out a step. Each write is guarded by what was decided on.

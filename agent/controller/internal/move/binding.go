@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/internal/class"
 )
 
 const (
@@ -32,14 +33,13 @@ type binding struct {
 func openAt(v *v1alpha1.Volume) binding { return binding{node: v.Spec.Node, keeper: v} }
 func heldAt(v *v1alpha1.Volume) binding { return binding{node: v.Spec.Node, keeper: v, held: true} }
 
-func (b binding) requirements() []corev1.NodeSelectorRequirement {
-	all := []corev1.NodeSelectorRequirement{{
-		Key: v1alpha1.TopologyKey, Operator: corev1.NodeSelectorOpIn, Values: []string{v1alpha1.TopologyValue(b.node)},
-	}}
-	if b.held {
-		all = append(all, corev1.NodeSelectorRequirement{Key: v1alpha1.MoveLabel, Operator: corev1.NodeSelectorOpExists})
+func (b binding) affinity() *corev1.VolumeNodeAffinity {
+	affinity := class.NodeAffinity(b.node)
+	if term := &affinity.Required.NodeSelectorTerms[0]; b.held {
+		term.MatchExpressions = append(term.MatchExpressions,
+			corev1.NodeSelectorRequirement{Key: v1alpha1.MoveLabel, Operator: corev1.NodeSelectorOpExists})
 	}
-	return all
+	return affinity
 }
 
 func (b binding) suits(pv *corev1.PersistentVolume) bool {
@@ -65,9 +65,7 @@ func (b binding) remake(saved *corev1.PersistentVolume) *corev1.PersistentVolume
 		Finalizers: saved.Finalizers, OwnerReferences: saved.OwnerReferences,
 	}}
 	delete(pv.Annotations, replacingAnnotation)
-	pv.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{
-		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: b.requirements()}},
-	}}
+	pv.Spec.NodeAffinity = b.affinity()
 	return pv
 }
 

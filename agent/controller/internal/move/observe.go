@@ -11,7 +11,7 @@ import (
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/internal/class"
-	"stowage.dev/stowage/agent/internal/placement"
+	"stowage.dev/stowage/agent/internal/condition"
 )
 
 // observe reads a move's live objects. Its steps span several of them, so a guard
@@ -68,7 +68,7 @@ func (c *controller) observeLeg(ctx context.Context, l *leg) error {
 		if v == nil {
 			continue
 		}
-		if node, known := c.Nodes.Get(v.Spec.Node); !known || !placement.NodeReady(node) {
+		if node, known := c.Nodes.Get(v.Spec.Node); !known || !condition.NodeReady(node) {
 			l.downNode = v.Spec.Node
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/controller/internal/cluster"
 	"stowage.dev/stowage/agent/internal/loop"
 	"stowage.dev/stowage/agent/internal/placement"
 )
@@ -30,11 +31,11 @@ func startable(m *v1alpha1.Move) bool {
 func (c *controller) start(ctx context.Context, m *v1alpha1.Move) error {
 	c.starting.Lock()
 	defer c.starting.Unlock()
-	cluster, err := placement.Survey(ctx, c.Client)
+	surveyed, err := placement.Survey(ctx, c.Client)
 	if err != nil {
 		return err
 	}
-	plan, err := cluster.Plan(m.Namespace, m.Spec)
+	plan, err := surveyed.Plan(m.Namespace, m.Spec)
 	status := opening(plan, err)
 	if status.Phase == v1alpha1.MoveCopying {
 		if plan.Warning != "" {
@@ -85,8 +86,8 @@ func (c *controller) markLeg(ctx context.Context, m *v1alpha1.Move, leg placemen
 func marked(m *v1alpha1.Move, leg placement.Leg) (source, target *v1alpha1.Volume) {
 	source = leg.Source.DeepCopy()
 	claim := v1alpha1.ClaimReference{Namespace: leg.Claim.Namespace, Name: leg.Claim.Name, UID: leg.Claim.UID}
-	storage := *source.Spec.Storage.DeepCopy()
-	storage.Size, storage.Filesystem, storage.Claim = *source.Status.Size, source.Status.Filesystem, claim
+	storage := cluster.Actual(source)
+	storage.Claim = claim
 	target = &v1alpha1.Volume{
 		ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.VolumeName(source.Spec.Handle, leg.Epoch)},
 		Spec: v1alpha1.VolumeSpec{

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
-	"stowage.dev/stowage/agent/internal/placement"
+	"stowage.dev/stowage/agent/internal/condition"
 	"stowage.dev/stowage/volume/claim"
 )
 
@@ -60,7 +60,7 @@ func (l *leg) either() *v1alpha1.Volume { return cmp.Or(l.source, l.target) }
 
 // usedBy reports whether a pod has the claim, or is bound to get it.
 func (l *leg) usedBy(pod *corev1.Pod) bool {
-	return !placement.Ended(pod) &&
+	return !condition.PodEnded(pod) &&
 		slices.ContainsFunc(claim.Uses(pod), func(use claim.Use) bool { return use.Claim == l.name })
 }
 

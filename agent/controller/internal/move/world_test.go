@@ -163,7 +163,7 @@ func (w *world) bind(name string) {
 	}
 	copies := w.copiesOf(name)
 	for _, v := range copies {
-		ordered(v, v1alpha1.Erase)
+		v.Spec.Order = v.Spec.OrderTo(v1alpha1.Erase)
 	}
 	if len(copies) == 0 {
 		delete(w.pvs, name)

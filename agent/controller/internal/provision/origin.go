@@ -15,8 +15,8 @@ import (
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/controller/internal/cluster"
-	"stowage.dev/stowage/agent/controller/internal/snapshotapi"
 	"stowage.dev/stowage/agent/internal/class"
+	"stowage.dev/stowage/agent/internal/snapshotapi"
 	"stowage.dev/stowage/volume/claim"
 )
 
@@ -168,7 +168,7 @@ func (p *provisioner) fillFrom(ctx context.Context, r *request, o *origin, v *v1
 // cloneSnapshot returns the snapshot made for a clone, or nil while it is not
 // ready. The reclaim loop erases it afterwards.
 func (p *provisioner) cloneSnapshot(ctx context.Context, r *request, source *v1alpha1.Volume) (*origin, error) {
-	name := "clone-" + string(r.claim.UID)
+	name := cluster.CloneHandle(r.claim.UID)
 	snapshot, ok := p.Snapshots.Get(name)
 	switch {
 	case !ok:

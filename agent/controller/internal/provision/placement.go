@@ -15,7 +15,7 @@ import (
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/controller/internal/cluster"
-	"stowage.dev/stowage/agent/internal/placement"
+	"stowage.dev/stowage/agent/internal/condition"
 )
 
 const (
@@ -173,7 +173,7 @@ func (p *provisioner) room(pool *v1alpha1.Pool) int64 {
 
 func (p *provisioner) allowed(name string, requests []*request) bool {
 	node, ok := p.Nodes.Get(name)
-	if !ok || node.Spec.Unschedulable || !placement.NodeReady(node) {
+	if !ok || node.Spec.Unschedulable || !condition.NodeReady(node) {
 		return false
 	}
 	return !slices.ContainsFunc(requests, func(r *request) bool { return !within(r.class.AllowedTopologies, node.Labels) })

@@ -15,9 +15,9 @@ import (
 	"stowage.dev/stowage/agent/controller/internal/cluster"
 	"stowage.dev/stowage/agent/controller/internal/reclaim"
 	"stowage.dev/stowage/agent/controller/internal/scene"
-	"stowage.dev/stowage/agent/controller/internal/snapshotapi"
 	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/agent/internal/client"
+	"stowage.dev/stowage/agent/internal/snapshotapi"
 	"stowage.dev/stowage/fakes/apiserver"
 )
 

@@ -33,7 +33,7 @@ func (p *provisioner) read(key string) (*request, error) {
 	if !ok || storageClass.Provisioner != v1alpha1.Driver {
 		return nil, nil
 	}
-	r := &request{claim: claim, class: storageClass, handle: "pvc-" + string(claim.UID)}
+	r := &request{claim: claim, class: storageClass, handle: class.HandleFor(claim.UID)}
 	if len(p.PersistentVolumesOf(r.handle)) > 0 {
 		return nil, nil
 	}
@@ -81,7 +81,7 @@ func (p *provisioner) provisioned(key string) (*v1alpha1.Volume, bool) {
 	}
 	name := claim.Spec.VolumeName
 	if name == "" {
-		name = "pvc-" + string(claim.UID)
+		name = class.HandleFor(claim.UID)
 	}
 	pv, ok := p.PersistentVolumes.Get(name)
 	if !ok {

@@ -43,8 +43,8 @@ func Run(ctx context.Context, state *cluster.State) error {
 	})
 	state.Claims.OnTransition(ctx, func(before, _ *corev1.PersistentVolumeClaim) {
 		if before != nil && before.Spec.VolumeName == "" {
-			handles.Add("pvc-" + string(before.UID))
-			handles.Add("clone-" + string(before.UID))
+			handles.Add(class.HandleFor(before.UID))
+			handles.Add(cluster.CloneHandle(before.UID))
 		}
 	})
 	handles.Run(ctx)

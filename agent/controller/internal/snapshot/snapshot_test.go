@@ -15,8 +15,8 @@ import (
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/controller/internal/cluster"
 	"stowage.dev/stowage/agent/controller/internal/scene"
-	"stowage.dev/stowage/agent/controller/internal/snapshotapi"
 	"stowage.dev/stowage/agent/internal/client"
+	"stowage.dev/stowage/agent/internal/snapshotapi"
 	"stowage.dev/stowage/agent/internal/watch"
 )
 

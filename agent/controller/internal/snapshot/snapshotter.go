@@ -19,8 +19,8 @@ import (
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/controller/internal/cluster"
-	"stowage.dev/stowage/agent/controller/internal/snapshotapi"
 	"stowage.dev/stowage/agent/internal/loop"
+	"stowage.dev/stowage/agent/internal/snapshotapi"
 	"stowage.dev/stowage/agent/internal/watch"
 )
 
