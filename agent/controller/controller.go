@@ -54,6 +54,7 @@ func Run(ctx context.Context, options Options) error {
 	if options.Identity == "" {
 		return errors.New("controller mode needs --identity")
 	}
+	memory.Economise()
 	set, err := client.New(options.Config)
 	if err != nil {
 		return err

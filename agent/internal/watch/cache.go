@@ -36,8 +36,8 @@ type Source[L runtime.Object] interface {
 type Options[T Object] struct {
 	// Fields and Labels are selectors.
 	Fields, Labels string
-	// Trim drops the parts of an object that nobody reads, to save memory. A
-	// trimmed object must never be written back.
+	// Trim makes an object smaller before it is cached. One that has lost a field
+	// must never be written back.
 	Trim func(T)
 }
 

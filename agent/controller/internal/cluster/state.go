@@ -50,17 +50,19 @@ type State struct {
 
 // New prepares the caches. They are empty until Start.
 func New(set *client.Set, recorder *events.Recorder, namespace, identity string) *State {
-	core := set.Kube.CoreV1()
+	core, sharing := set.Kube.CoreV1(), newSharer()
 	s := &State{
 		Client: set, Events: recorder, Namespace: namespace, Identity: identity,
 
-		Claims:            watch.All(&corev1.PersistentVolumeClaim{}, core.PersistentVolumeClaims("")),
-		PersistentVolumes: watch.All(&corev1.PersistentVolume{}, core.PersistentVolumes()),
-		Classes:           watch.All(&storagev1.StorageClass{}, set.Kube.StorageV1().StorageClasses()),
-		Volumes:           watch.All(&v1alpha1.Volume{}, set.Volumes()),
-		Snapshots:         watch.All(&v1alpha1.Snapshot{}, set.Snapshots()),
-		Pools:             watch.All(&v1alpha1.Pool{}, set.Pools()),
-		Nodes:             watch.New(&corev1.Node{}, core.Nodes(), watch.Options[*corev1.Node]{Trim: trimNode}),
+		Claims: watch.New(&corev1.PersistentVolumeClaim{}, core.PersistentVolumeClaims(""),
+			watch.Options[*corev1.PersistentVolumeClaim]{Trim: sharing.claim}),
+		PersistentVolumes: watch.New(&corev1.PersistentVolume{}, core.PersistentVolumes(),
+			watch.Options[*corev1.PersistentVolume]{Trim: sharing.persistentVolume}),
+		Classes:   watch.All(&storagev1.StorageClass{}, set.Kube.StorageV1().StorageClasses()),
+		Volumes:   watch.New(&v1alpha1.Volume{}, set.Volumes(), watch.Options[*v1alpha1.Volume]{Trim: sharing.volume}),
+		Snapshots: watch.All(&v1alpha1.Snapshot{}, set.Snapshots()),
+		Pools:     watch.All(&v1alpha1.Pool{}, set.Pools()),
+		Nodes:     watch.New(&corev1.Node{}, core.Nodes(), watch.Options[*corev1.Node]{Trim: trimNode}),
 		replicas: watch.New(&corev1.Pod{}, core.Pods(namespace),
 			watch.Options[*corev1.Pod]{Labels: replicaSelector}),
 	}
