@@ -44,14 +44,14 @@ func (o *options) register(flags *pflag.FlagSet) {
 
 	flags.IntVar(&o.runs, "runs", 9, "node, writes, single: the runs for each median")
 	flags.IntVar(&o.burstRuns, "burst-runs", 3, "burst: the runs for each median")
-	flags.IntVar(&o.fioRuns, "fio-runs", 5, "fio: the runs for each median")
+	flags.IntVar(&o.fioRuns, "fio-runs", 11, "fio: the runs for each median")
 	flags.IntVar(&o.growthRuns, "growth-runs", 3, "growth: the runs for each median")
 	flags.IntVar(&o.burst, "burst", 100, "burst: the claims and pods made at once")
 	flags.IntVar(&o.mounted, "mounted", 200, "node: the other volumes mounted; memory is read at half as many")
 	flags.IntVar(&o.snapshots, "snapshots", 20, "fio: the snapshots that fragment a volume")
 	flags.IntVar(&o.nodes, "nodes", 500, "growth: the simulated nodes")
 	flags.IntVar(&o.claims, "claims", 10000, "growth: the claims, which are compared with a tenth as many")
-	flags.DurationVar(&o.fioTime, "fio-time", time.Second, "fio: the length of one run")
+	flags.DurationVar(&o.fioTime, "fio-time", 500*time.Millisecond, "fio: the length of one run")
 	flags.DurationVar(&o.idleTime, "idle-time", time.Minute, "writes, growth: how long to watch an idle cluster")
 	flags.DurationVar(&o.timeout, "timeout", 30*time.Minute, "the longest wait for any one step")
 }
