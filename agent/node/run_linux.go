@@ -68,6 +68,7 @@ func Run(ctx context.Context, options Options) error {
 	group.Go(func() error { return metrics.Serve(ctx, options.HTTPAddress, a.ready) })
 	group.Go(func() error { return a.csi.Serve(ctx, kubelet.Socket()) })
 	group.Go(func() error { return a.registrar.Run(ctx) })
+	group.Go(func() error { a.csi.SweepOrphans(ctx, kubelet); return nil })
 	group.Go(func() error { return a.reconcile(ctx, group) })
 	return group.Wait()
 }

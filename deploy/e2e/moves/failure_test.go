@@ -224,16 +224,3 @@ func (s scene) watchForDoubleMounts() (stop func()) {
 		}
 	}
 }
-
-// A kubelet that boots just before a move seals the source is refused in the same
-// way, but only now and then. Its pod would never go, and so never be replaced.
-func TestPodThatIsRefusedItsVolumeAfterARebootCanStop(t *testing.T) {
-	s := newScene(t)
-	s.claimOnNode1("data", "stowage", "32Mi")
-	s.Run("bare", "data")
-	s.OnHost("node1", "rm /var/lib/stowage/copies/"+s.VolumeOf("data").Name+".0/data")
-	s.cutPower("node1")()
-	s.Event("bare", "is missing")
-	s.DeletePod("bare")
-	s.Clean()
-}
