@@ -12,6 +12,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
@@ -175,6 +176,27 @@ func TestPodBoundToTheOldNodeIsReplaced(t *testing.T) {
 	s.change("data", `{"evict":true}`)
 	s.finds("app-0", "node2", sum)
 	s.restsIn("data", "node2/default")
+	s.Clean()
+}
+
+// The pod's node name stands in for a scheduler whose cache has missed the move.
+func TestPodBoundToTheOldNodeAfterTheMoveIsEvicted(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	claim := s.claimOnNode1("data", "stowage", "32Mi")
+	s.Bound("data")
+	s.says(s.stowage("move", "data"), "Succeeded")
+
+	s.Pod("late", "data", func(pod *corev1.Pod) {
+		pod.Spec.NodeName = "node1"
+		pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(claim, corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim"))}
+	})
+	s.Eventually("the pod to be evicted", func() error {
+		if _, err := s.Pods().Get(s.Ctx, "late", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+			return errors.Join(errors.New("it is still there"), err)
+		}
+		return nil
+	})
 	s.Clean()
 }
 

@@ -46,16 +46,21 @@ func (b binding) suits(pv *corev1.PersistentVolume) bool {
 	if metav1.HasAnnotation(pv.ObjectMeta, replacingAnnotation) {
 		return false
 	}
-	onNode, held := false, false
+	onNode, held := affinityTo(pv, b.node)
+	return onNode && held == b.held
+}
+
+// affinityTo reports whether a PersistentVolume names the node, and whether a move holds it.
+func affinityTo(pv *corev1.PersistentVolume, node string) (onNode, held bool) {
 	if pv.Spec.NodeAffinity != nil && pv.Spec.NodeAffinity.Required != nil {
 		for _, term := range pv.Spec.NodeAffinity.Required.NodeSelectorTerms {
 			for _, needs := range term.MatchExpressions {
 				held = held || needs.Key == v1alpha1.MoveLabel
-				onNode = onNode || needs.Key == v1alpha1.TopologyKey && slices.Contains(needs.Values, v1alpha1.TopologyValue(b.node))
+				onNode = onNode || needs.Key == v1alpha1.TopologyKey && slices.Contains(needs.Values, v1alpha1.TopologyValue(node))
 			}
 		}
 	}
-	return onNode && held == b.held
+	return onNode, held
 }
 
 // remake returns the saved PersistentVolume as a new object with this binding.

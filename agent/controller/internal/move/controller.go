@@ -51,6 +51,9 @@ func Run(ctx context.Context, shared *cluster.State) error {
 		}
 	})
 	c.watchVolumes(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
+	background.Go(func() { c.stragglers(ctx).Run(ctx) })
 	c.loop.Run(ctx)
 	return nil
 }

@@ -87,7 +87,7 @@ func (c *controller) podsOf(ctx context.Context, l *leg, namespace string) ([]*c
 	}
 	var pods []*corev1.Pod
 	for i := range all.Items {
-		if l.usedBy(&all.Items[i]) {
+		if uses(&all.Items[i], l.name) {
 			pods = append(pods, &all.Items[i])
 		}
 	}

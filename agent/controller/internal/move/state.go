@@ -58,10 +58,10 @@ func legsOf(volumes []v1alpha1.Volume) []*leg {
 
 func (l *leg) either() *v1alpha1.Volume { return cmp.Or(l.source, l.target) }
 
-// usedBy reports whether a pod has the claim, or is bound to get it.
-func (l *leg) usedBy(pod *corev1.Pod) bool {
+// uses reports whether a pod has the claim of this name, or is bound to get it.
+func uses(pod *corev1.Pod, name string) bool {
 	return !condition.PodEnded(pod) &&
-		slices.ContainsFunc(claim.Uses(pod), func(use claim.Use) bool { return use.Claim == l.name })
+		slices.ContainsFunc(claim.Uses(pod), func(use claim.Use) bool { return use.Claim == name })
 }
 
 // answered reports whether a copy's status speaks of its present spec.
