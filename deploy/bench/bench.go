@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -95,14 +96,18 @@ func (b *bench) wake(runtime.Object) {
 
 // await returns as soon as the watches show a state for which done is true.
 func (b *bench) await(ctx context.Context, what string, done func() bool) error {
-	limit := time.After(b.timeout)
+	return b.awaitWithin(ctx, b.timeout, what, done)
+}
+
+func (b *bench) awaitWithin(ctx context.Context, timeout time.Duration, what string, done func() bool) error {
+	limit := time.After(timeout)
 	for !done() {
 		select {
 		case <-b.changed:
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-limit:
-			return fmt.Errorf("waited %s for %s%s", b.timeout, what, b.warnings(ctx))
+			return fmt.Errorf("waited %s for %s%s", timeout, what, b.warnings(ctx))
 		}
 	}
 	return nil
@@ -114,11 +119,22 @@ func (b *bench) warnings(ctx context.Context) string {
 	if err != nil {
 		return "\n" + err.Error()
 	}
+	current := slices.DeleteFunc(events.Items, func(event corev1.Event) bool { return b.gone(event.InvolvedObject) })
 	var text strings.Builder
-	for _, event := range events.Items[max(0, len(events.Items)-10):] {
+	for _, event := range current[max(0, len(current)-10):] {
 		fmt.Fprintf(&text, "\n%s %s: %s", event.InvolvedObject.Kind, event.InvolvedObject.Name, event.Message)
 	}
 	return text.String()
+}
+
+// gone reports whether an object is a pod or a claim of an earlier run.
+func (b *bench) gone(object corev1.ObjectReference) bool {
+	store, watched := map[string]cache.Store{"Pod": b.pods, "PersistentVolumeClaim": b.claims}[object.Kind]
+	if !watched {
+		return false
+	}
+	_, found, _ := store.GetByKey(b.namespace + "/" + object.Name)
+	return !found
 }
 
 // awaitServiceAccount waits until the namespace admits pods.

@@ -22,12 +22,16 @@ const (
 	floorPath = "/tmp/stowage-bench-floor"
 	// relistPeriod is how often a kubelet looks for containers that have started.
 	relistPeriod = time.Second
+	// trialTime is how long a driver gets to bind a claim in a mode that it may not have.
+	trialTime = time.Minute
 )
 
 // contender is a class in a race, and its times in seconds.
 type contender struct {
-	name, class        string
-	floor              bool
+	name, class string
+	floor       bool
+	// unserved means that the driver bound no claim in the race's mode, and has no times.
+	unserved           bool
 	starting, deleting figure.Samples
 	// binding counts the calls of Kubernetes' binder until all pods ran. Only a sandbox shows them.
 	binding figure.Samples
@@ -81,8 +85,9 @@ func (b *bench) race(ctx context.Context, classes []string, mode storagev1.Volum
 	if err != nil {
 		return nil, nil, err
 	}
-	err = figure.Alternate(runs, len(field), func(round, trial int) error {
-		c := field[trial]
+	runners := slices.DeleteFunc(slices.Clone(field), func(c *contender) bool { return c.unserved })
+	err = figure.Alternate(runs, len(runners), func(round, trial int) error {
+		c := runners[trial]
 		// A run ends on the kubelet's beat, so without this all runs would start at the
 		// same point of it, and the median would be off by up to a whole period.
 		offset := relistPeriod * time.Duration(round) / time.Duration(runs)
@@ -115,12 +120,39 @@ func (b *bench) lineUp(ctx context.Context, classes []string, mode storagev1.Vol
 		if err != nil {
 			return nil, err
 		}
-		field = append(field, &contender{name: original.Name, class: class, floor: i == 0})
-		if _, _, err := b.lap(ctx, field[i], 1, 0); err != nil {
+		c := &contender{name: original.Name, class: class, floor: i == 0}
+		field = append(field, c)
+		if own := original.VolumeBindingMode; own != nil && *own != mode {
+			err = b.tryMode(ctx, c, mode)
+		}
+		if err == nil && !c.unserved {
+			_, _, err = b.lap(ctx, c, 1, 0)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", original.Name, err)
 		}
 	}
 	return field, nil
+}
+
+// tryMode finds out whether a driver has a binding mode that its class does not name.
+// local-path-provisioner, for one, needs the scheduler to choose the node.
+func (b *bench) tryMode(ctx context.Context, c *contender, mode storagev1.VolumeBindingMode) error {
+	w := b.newWorkload(c.class, claimSize, 1)
+	if err := b.create(ctx, []workload{w}); err != nil {
+		return err
+	}
+	err := b.awaitWithin(ctx, min(trialTime, b.timeout), "a claim to be bound", func() bool {
+		item, found, _ := b.claims.GetByKey(b.namespace + "/" + w.claims[0].Name)
+		return found && item.(*corev1.PersistentVolumeClaim).Status.Phase == corev1.ClaimBound
+	})
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if c.unserved = err != nil; c.unserved {
+		log.Printf("Leaving %s out of the runs with %s: %v", c.name, mode, err)
+	}
+	return b.deleteAll(ctx)
 }
 
 // lap times pods from the creation of their claims until all run, and then until all is gone.

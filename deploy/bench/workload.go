@@ -100,10 +100,9 @@ func inParallel(ctx context.Context, count int, do func(context.Context, int) er
 	return ctx.Err()
 }
 
-// start creates workloads, and returns once all of their pods are running.
-func (b *bench) start(ctx context.Context, workloads []workload) error {
+func (b *bench) create(ctx context.Context, workloads []workload) error {
 	core := b.kube.CoreV1()
-	err := inParallel(ctx, len(workloads), func(ctx context.Context, i int) error {
+	return inParallel(ctx, len(workloads), func(ctx context.Context, i int) error {
 		for _, claim := range workloads[i].claims {
 			if _, err := core.PersistentVolumeClaims(b.namespace).Create(ctx, claim, metav1.CreateOptions{}); err != nil {
 				return err
@@ -112,7 +111,11 @@ func (b *bench) start(ctx context.Context, workloads []workload) error {
 		_, err := core.Pods(b.namespace).Create(ctx, workloads[i].pod, metav1.CreateOptions{})
 		return err
 	})
-	if err != nil {
+}
+
+// start creates workloads, and returns once all of their pods are running.
+func (b *bench) start(ctx context.Context, workloads []workload) error {
+	if err := b.create(ctx, workloads); err != nil {
 		return err
 	}
 	return b.await(ctx, "the pods to run", func() bool {
