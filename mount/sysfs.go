@@ -29,12 +29,6 @@ func deviceName(device uint64) (string, error) {
 	return filepath.Base(link), err
 }
 
-// ForbidDiscards keeps discards from the image, where they would punch holes. On
-// old kernels Keep undoes it.
-func (l *Loop) ForbidDiscards() error {
-	return setSysfs("0", "/sys/block", loopName(l.number), "queue", "discard_max_bytes")
-}
-
 // AvoidZeroing stops an ext4 on the device from zeroing short unwritten extents:
 // the loop driver turns that into holes in the image. Other filesystems need nothing.
 func (l *Loop) AvoidZeroing() error {
