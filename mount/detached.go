@@ -20,6 +20,20 @@ type Detached struct {
 // Filesystem mounts the filesystem on a device, or joins the mounts that it has.
 // The filesystem itself is always writable; read-only is an attribute of each mount.
 func Filesystem(device, kind string, options Options) (*Detached, error) {
+	root, err := mountDevice(device, kind, options)
+	if !errors.Is(err, unix.EINVAL) || errors.Is(err, ErrOption) || len(options.filesystem) == 0 {
+		return root, err
+	}
+	// Some options, and on old kernels all of ext4's, are refused only by the mount
+	// itself, with the error that a damaged filesystem gives.
+	plain, plainErr := mountDevice(device, kind, Options{})
+	if plainErr != nil {
+		return nil, plainErr
+	}
+	return nil, errors.Join(fmt.Errorf("%w: %s does not take %q: %w", ErrOption, kind, strings.Join(options.filesystem, ","), err), plain.Close())
+}
+
+func mountDevice(device, kind string, options Options) (*Detached, error) {
 	format, err := formatOf(kind)
 	if err != nil {
 		return nil, err

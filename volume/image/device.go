@@ -93,7 +93,7 @@ func mountFilesystem(c volume.Copy, loop *mount.Loop, options mount.Options) (*m
 	return root, nil
 }
 
-// explainMount tells a bad option from a damaged filesystem, as far as the kernel lets it.
+// explainMount tells a bad option from a damaged filesystem.
 func explainMount(c volume.Copy, err error) error {
 	if errors.Is(err, mount.ErrOption) {
 		return fmt.Errorf("%w: %w; remove it from mountOptions", volume.ErrInvalid, err)
@@ -103,7 +103,7 @@ func explainMount(c volume.Copy, err error) error {
 	}
 	for _, damage := range []error{unix.EINVAL, unix.EUCLEAN, unix.EBADMSG, unix.EIO} {
 		if errors.Is(err, damage) {
-			return fmt.Errorf("%w: %w; check its mountOptions and the node's kernel log, then run stowage repair", volume.ErrDamaged, err)
+			return fmt.Errorf("%w: %w; check the node's kernel log, then run stowage repair", volume.ErrDamaged, err)
 		}
 	}
 	return err
