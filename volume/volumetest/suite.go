@@ -81,15 +81,20 @@ func readOnlyIsPerMount(n *Node) {
 
 func mountOptionsAreData(n *Node) {
 	c := n.Create()
-	// XFS knows logbufs, and refuses its value only when it mounts.
-	for _, option := range []string{"--bind", "remount", "a b", "logdev=/dev/null", "nonsense", "logbufs=1"} {
-		n.RefusesToPublish(volume.ErrInvalid, c, volume.Spec{MountOptions: []string{option}})
+	refusesBadOptions := func() {
+		for _, option := range []string{"--bind", "remount", "a b", "logdev=/dev/null", "nonsense"} {
+			n.RefusesToPublish(volume.ErrInvalid, c, volume.Spec{MountOptions: []string{option}})
+		}
 	}
+	refusesBadOptions()
+	// XFS knows logbufs, and refuses its value only at the first mount.
+	n.RefusesToPublish(volume.ErrInvalid, c, volume.Spec{MountOptions: []string{"logbufs=1"}})
 	var fs unix.Statfs_t
 	n.Check(unix.Statfs(n.PublishAs(c, volume.Spec{MountOptions: []string{"noexec,noatime", "ro"}}), &fs))
 	if want := int64(unix.ST_NOEXEC | unix.ST_NOATIME | unix.ST_RDONLY); fs.Flags&want != want {
 		n.t.Errorf("the mount has flags %#x, want %#x among them", fs.Flags, want)
 	}
+	refusesBadOptions()
 }
 
 func guardsItsTargets(n *Node) {
