@@ -47,6 +47,16 @@ func (a API) Resolve(ctx context.Context, namespace, name string) ([]*v1alpha1.S
 	return snapshots, nil
 }
 
+// Recorded returns the Snapshot behind a member, or nil if it cannot be read.
+func (a API) Recorded(ctx context.Context, member Member) *v1alpha1.Snapshot {
+	content, err := a.Contents().Get(ctx, member.Content, metav1.GetOptions{})
+	if err != nil {
+		return nil
+	}
+	snapshot, _ := client.Lookup(ctx, a.set.Snapshots().Get, Handle(content))
+	return snapshot
+}
+
 // Answer returns what a Set's node has said of it, if anything.
 func (a API) Answer(ctx context.Context, set Set) (v1alpha1.Outcome, error) {
 	handle := singleHandle(set.UID)

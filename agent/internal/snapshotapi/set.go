@@ -85,7 +85,7 @@ func (a API) List(ctx context.Context, namespace, selector string) ([]Set, error
 	}
 	var sets []Set
 	for _, group := range groups {
-		sets = append(sets, groupSet(group, all))
+		sets = append(sets, a.groupSet(ctx, group, all))
 	}
 	for _, snapshot := range singles {
 		if groupOf(snapshot) == nil {
@@ -112,7 +112,7 @@ func (a API) Get(ctx context.Context, namespace, name string) (*Set, error) {
 		if err != nil {
 			return nil, err
 		}
-		return new(groupSet(group, all)), nil
+		return new(a.groupSet(ctx, group, all)), nil
 	case snapshot == nil:
 		return nil, nil
 	case groupOf(snapshot) != nil:
@@ -177,7 +177,7 @@ func singleSet(snapshot *snapshotv1.VolumeSnapshot) Set {
 	}
 }
 
-func groupSet(group *groupv1.VolumeGroupSnapshot, all []*snapshotv1.VolumeSnapshot) Set {
+func (a API) groupSet(ctx context.Context, group *groupv1.VolumeGroupSnapshot, all []*snapshotv1.VolumeSnapshot) Set {
 	status := ptr.Deref(group.Status, groupv1.VolumeGroupSnapshotStatus{})
 	set := Set{
 		ObjectMeta: group.ObjectMeta, Group: true, Class: ptr.Deref(group.Spec.VolumeGroupSnapshotClassName, ""),
@@ -187,7 +187,14 @@ func groupSet(group *groupv1.VolumeGroupSnapshot, all []*snapshotv1.VolumeSnapsh
 	for _, snapshot := range all {
 		if owner := groupOf(snapshot); owner != nil && owner.UID == group.UID {
 			part := singleSet(snapshot)
-			set.Members = append(set.Members, part.Members...)
+			member := part.Members[0]
+			// The snapshot-controller leaves the claim blank for good if it looks while a move replaces the PersistentVolume.
+			if claim := snapshot.Spec.Source.PersistentVolumeClaimName; claim != nil && *claim == "" {
+				if recorded := a.Recorded(ctx, member); recorded != nil {
+					member.Claim = recorded.Spec.Claim.Name
+				}
+			}
+			set.Members = append(set.Members, member)
 			set.Ready, set.Error = set.Ready && part.Ready, cmp.Or(set.Error, part.Error)
 		}
 	}

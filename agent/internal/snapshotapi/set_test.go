@@ -83,13 +83,22 @@ func (s stage) selected(name string) string {
 	return strings.Join(names, " ")
 }
 
-// addMember plays the snapshot-controller.
-func (s stage) addMember(group *groupv1.VolumeGroupSnapshot, claim string) {
+// finish plays the snapshot-controller, as does addMember.
+func (s stage) finish(name string) *groupv1.VolumeGroupSnapshot {
+	group := s.group(name)
+	group.Status = &groupv1.VolumeGroupSnapshotStatus{ReadyToUse: new(true), CreationTime: new(metav1.Unix(7, 0))}
+	_, err := s.Groups(namespace).UpdateStatus(s.t.Context(), group, metav1.UpdateOptions{})
+	s.check(err)
+	return group
+}
+
+// addMember makes a claim's VolumeSnapshot, which says that it is of shown.
+func (s stage) addMember(group *groupv1.VolumeGroupSnapshot, claim, shown string) {
 	name := "of-" + claim
 	owner := metav1.OwnerReference{APIVersion: groupv1.SchemeGroupVersion.String(), Kind: "VolumeGroupSnapshot", Name: group.Name, UID: group.UID}
 	_, err := s.Snapshots(namespace).Create(s.t.Context(), &snapshotv1.VolumeSnapshot{
 		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), OwnerReferences: []metav1.OwnerReference{owner}},
-		Spec:       snapshotv1.VolumeSnapshotSpec{Source: snapshotv1.VolumeSnapshotSource{PersistentVolumeClaimName: &claim}},
+		Spec:       snapshotv1.VolumeSnapshotSpec{Source: snapshotv1.VolumeSnapshotSource{PersistentVolumeClaimName: &shown}},
 		Status:     &snapshotv1.VolumeSnapshotStatus{ReadyToUse: new(true), BoundVolumeSnapshotContentName: &name},
 	}, metav1.CreateOptions{})
 	s.check(err)
@@ -99,7 +108,9 @@ func (s stage) addMember(group *groupv1.VolumeGroupSnapshot, claim string) {
 		Status:     &snapshotv1.VolumeSnapshotContentStatus{SnapshotHandle: new("snap-" + claim)},
 	}, metav1.CreateOptions{})
 	s.check(err)
-	_, err = s.set.Snapshots().Create(s.t.Context(), &v1alpha1.Snapshot{ObjectMeta: metav1.ObjectMeta{Name: "snap-" + claim}}, metav1.CreateOptions{})
+	record := &v1alpha1.Snapshot{ObjectMeta: metav1.ObjectMeta{Name: "snap-" + claim}}
+	record.Spec.Claim.Name = claim
+	_, err = s.set.Snapshots().Create(s.t.Context(), record, metav1.CreateOptions{})
 	s.check(err)
 }
 
@@ -118,18 +129,15 @@ func TestAGroupSelectsExactlyItsClaims(t *testing.T) {
 func TestAGroupIsReadyOnlyWithAllItsMembers(t *testing.T) {
 	s := start(t)
 	s.check(errors.Join(s.ask("both", "wal", "data"), s.ask("one", "logs")))
-	group := s.group("both")
-	group.Status = &groupv1.VolumeGroupSnapshotStatus{ReadyToUse: new(true), CreationTime: new(metav1.Unix(7, 0))}
-	_, err := s.Groups(namespace).UpdateStatus(t.Context(), group, metav1.UpdateOptions{})
-	s.check(err)
-	s.addMember(group, "wal")
+	group := s.finish("both")
+	s.addMember(group, "wal", "wal")
 	set, err := s.Get(t.Context(), namespace, "both")
 	s.check(err)
 	if _, err := s.Resolve(t.Context(), namespace, "both"); set.Ready || !strings.Contains(fmt.Sprint(err), "no snapshot of claim data") {
 		t.Errorf("half a group is %+v, and its handles give %v", set, err)
 	}
 
-	s.addMember(group, "data")
+	s.addMember(group, "data", "data")
 	sets, err := s.List(t.Context(), namespace, "name=both")
 	s.check(err)
 	if len(sets) != 1 || !sets[0].Ready || sets[0].Taken.Unix() != 7 || sets[0].Members[0].Snapshot != "of-data" {
@@ -143,6 +151,19 @@ func TestAGroupIsReadyOnlyWithAllItsMembers(t *testing.T) {
 	}
 	if _, err := s.Get(t.Context(), namespace, "of-wal"); !strings.Contains(fmt.Sprint(err), "member of the group snapshot both") {
 		t.Errorf("a member on its own gives %v", err)
+	}
+}
+
+func TestAMemberThatWasMadeDuringAMoveHasItsClaim(t *testing.T) {
+	s := start(t)
+	s.check(s.ask("both", "wal", "data"))
+	group := s.finish("both")
+	s.addMember(group, "data", "")
+	s.addMember(group, "wal", "wal")
+	set, err := s.Get(t.Context(), namespace, "both")
+	s.check(err)
+	if !set.Ready || !slices.Equal(set.Claims(), []string{"data", "wal"}) || set.Members[0].Snapshot != "of-data" {
+		t.Errorf("the group is %+v", set)
 	}
 }
 

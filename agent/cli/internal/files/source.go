@@ -10,7 +10,6 @@ import (
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
@@ -123,7 +122,7 @@ func (r *Reading) findSnapshot(ctx context.Context) (source, error) {
 	var mode corev1.PersistentVolumeMode
 	if claim := r.in.Claim(r.Namespace, member.Claim); claim != nil && !claim.CreationTimestamp.After(set.CreationTimestamp.Time) {
 		s.class, mode = storagehelpers.GetPersistentVolumeClaimClass(claim), ptr.Deref(claim.Spec.VolumeMode, "")
-	} else if recorded := r.recorded(ctx, api, member); recorded != nil {
+	} else if recorded := api.Recorded(ctx, member); recorded != nil {
 		s.class, mode = recorded.Spec.StorageClass, recorded.Spec.VolumeMode
 	} else if claim != nil {
 		s.class = storagehelpers.GetPersistentVolumeClaimClass(claim)
@@ -132,16 +131,6 @@ func (r *Reading) findSnapshot(ctx context.Context) (source, error) {
 		return s, fmt.Errorf("the claim of %s has gone; name a StorageClass with the backend that it had, with --class", r.Place)
 	}
 	return s, r.checkMode(mode)
-}
-
-// recorded returns Stowage's own record of a snapshot, or nil for who may not read that.
-func (r *Reading) recorded(ctx context.Context, api snapshotapi.API, member snapshotapi.Member) *v1alpha1.Snapshot {
-	content, err := api.Contents().Get(ctx, member.Content, metav1.GetOptions{})
-	if err != nil {
-		return nil
-	}
-	snapshot, _ := client.Lookup(ctx, r.Client.Snapshots().Get, snapshotapi.Handle(content))
-	return snapshot
 }
 
 // choose returns the member that --claim names, or the only one.
