@@ -107,21 +107,21 @@ func SalvageCommand(c *lineage.Copy) string {
 // UnnamedTrouble says what a copy that no object names is, and what to do with it.
 func (in *Inventory) UnnamedTrouble(l lineage.Lineage, c *lineage.Copy) *Trouble {
 	claim := c.Storage.Claim
-	return &Trouble{fmt.Sprintf("no object names %s of claim %s/%s; it holds %s", c.Name(), claim.Namespace, claim.Name, Describe(c)), in.spareCure(l, c)}
+	return &Trouble{fmt.Sprintf("no object names %s of claim %s/%s; it holds %s", c.Name(), claim.Namespace, claim.Name, Describe(c)), in.SpareCure(l, c)}
 }
 
 // SetAsideTrouble says what a copy is that another has taken over from, and what to do with it.
 func (in *Inventory) SetAsideTrouble(l lineage.Lineage, c *lineage.Copy) *Trouble {
-	return &Trouble{fmt.Sprintf("it was set aside when the claim was given other data, and still takes %s", &c.Storage.Size), in.spareCure(l, c)}
+	return &Trouble{fmt.Sprintf("it was set aside when the claim was given other data, and still takes %s", &c.Storage.Size), in.SpareCure(l, c)}
 }
 
-// OrphanTrouble says what a standby is whose volume has no live copy, and what to do with it.
+// OrphanTrouble says what a standby or a retired copy is whose volume has no live one, and what to do with it.
 func (in *Inventory) OrphanTrouble(l lineage.Lineage, c *lineage.Copy) *Trouble {
-	return &Trouble{"the copy that it has followed is not known any more; it holds " + Describe(c), in.spareCure(l, c)}
+	return &Trouble{"no pool reports the copy with the newest data; this one holds " + Describe(c), in.SpareCure(l, c)}
 }
 
-// spareCure advises erasing only what lineage allows.
-func (in *Inventory) spareCure(l lineage.Lineage, c *lineage.Copy) string {
+// SpareCure advises erasing only what lineage allows.
+func (in *Inventory) SpareCure(l lineage.Lineage, c *lineage.Copy) string {
 	demand, _ := in.Demand(c)
 	discard := fmt.Sprintf("`stowage discard %s --node %s", c.Name(), c.Node)
 	var cure string
@@ -133,6 +133,8 @@ func (in *Inventory) spareCure(l lineage.Lineage, c *lineage.Copy) string {
 	case err == nil && c.Standing == lineage.StandingBy && demand != lineage.Unwanted && c.Node != l.Live.Node:
 		cure = fmt.Sprintf("once the claim is bound, %s takes it up again, or %s` erases it",
 			StandbyCommand(c.Storage.Claim.Namespace, c.Storage.Claim.Name, "--on "+c.Node), discard)
+	case err == nil && l.Live == nil && c.Whole:
+		cure = "its claim was deleted: " + SalvageCommand(c) + " takes this one as it is, or " + discard + "` erases it"
 	case err == nil:
 		cure = "run " + discard + "` to erase it"
 	case c.Standing == lineage.Diverged && l.Live.Serves():

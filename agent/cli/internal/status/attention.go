@@ -105,8 +105,8 @@ func (f *findings) checkVolume(v *v1alpha1.Volume) {
 	if claim := importing.Unfinished(v); claim != "" {
 		f.report(object, node, "its import has not finished",
 			fmt.Sprintf("unless it is still running, run `stowage import %s -n %s` again", claim, v.Spec.Claim.Namespace))
-	} else if v1alpha1.IsEstablished(v) && v.Spec.Order == nil && f.alone(v) && len(f.WithHandle(v.Spec.Handle)) == 0 {
-		f.report(object, node, "no PersistentVolume names it", f.orphanCure(v))
+	} else if v1alpha1.IsEstablished(v) && v.Spec.Order == nil && f.alone(v) {
+		f.checkAlone(object, l, l.Find(v))
 	}
 }
 

@@ -57,10 +57,13 @@ func (f *findings) alone(v *v1alpha1.Volume) bool {
 	})
 }
 
-func (f *findings) orphanCure(v *v1alpha1.Volume) string {
-	l := f.Lineage(v.Spec.Handle)
-	if demand, _ := f.Demand(l.Find(v)); l.MayErase(l.Find(v), demand) != nil {
-		return "run `stowage recover` to get it back"
+func (f *findings) checkAlone(object string, l lineage.Lineage, c *lineage.Copy) {
+	switch {
+	case c.Volume.Spec.Role == v1alpha1.Retired && l.Live == nil:
+		if !f.dead(c.Location) {
+			f.add(object, c.Node, f.OrphanTrouble(l, c))
+		}
+	case len(f.WithHandle(c.Handle)) == 0:
+		f.report(object, c.Node, "no PersistentVolume names it", f.SpareCure(l, c))
 	}
-	return recoverOrDiscard(v.Name)
 }

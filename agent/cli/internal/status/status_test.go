@@ -171,6 +171,9 @@ func TestAttention(t *testing.T) {
 			o.Claims[0].Status.Phase, o.Claims[0].CreationTimestamp = corev1.ClaimPending, metav1.NewTime(now.Add(-age))
 		}
 	}
+	retire := func(o *objects) {
+		o.Volumes[0].Spec.Role, o.Volumes[0].Status.Role = v1alpha1.Retired, v1alpha1.Retired
+	}
 	inventorytest.Run(t, decide, []inventorytest.Case{
 		{Name: "healthy", Change: func(*objects) {}},
 		{Name: "new claim", Change: pendingFor(time.Second)},
@@ -222,6 +225,11 @@ func TestAttention(t *testing.T) {
 		},
 		{Name: "no Volume", Change: func(o *objects) { o.Volumes = nil }, Want: []string{"if that is gone for good, restore its claim from a backup"}},
 		{Name: "nothing but a PersistentVolume", Change: func(o *objects) { o.Volumes, o.Claims = nil, nil }, Want: []string{"run `stowage discard pvc-1`, which erases nothing"}},
+		{Name: "retired for a copy that was removed", Change: retire, Want: []string{"if no better copy can be brought back, `stowage recover --salvage pvc-1 --node n1`"}},
+		{
+			Name: "retired for a copy that was forgotten", Change: func(o *objects) { retire(o); o.PersistentVolumes, o.Claims = nil, nil },
+			Want: []string{"`stowage recover --salvage pvc-1 --node n1` takes this one as it is, or `stowage discard pvc-1 --node n1`"},
+		},
 		{Name: "no PersistentVolume", Change: func(o *objects) { o.PersistentVolumes = nil }, Want: []string{"no PersistentVolume names it"}},
 	})
 }

@@ -134,6 +134,9 @@ func TestDecisions(t *testing.T) {
 		"a deleted Move is ended":   {activateTarget, func(w *world) { w.move = nil }, "Switching; a: activate the target"},
 		"a source is retired first": {activateTarget, func(w *world) { w.volumes["a"].Status.Role = v1alpha1.Active }, "Switching"},
 		"a retired source is kept":  {activateTarget, remove("a.1"), "Switching/Missing"},
+		"and let go once the claim is forgotten": {
+			eraseSource, func(w *world) { delete(w.volumes, "a.1"); delete(w.pvs, "a"); delete(w.claims, "a") }, "Switching; a: release the source",
+		},
 
 		"no erasing for an offline target": {eraseSource, troubled("a.1", "PoolOffline"), "Switching/PoolOffline"},
 		"no erasing before binding":        {eraseSource, func(w *world) { w.pvs["a"].Status.Phase = corev1.VolumePending }, "Switching"},

@@ -87,8 +87,11 @@ func (d *decision) advance(p *part) {
 		d.do(releaseTarget, p)
 	case p.arrived():
 		d.relay(p, p.source)
+	case p.target == nil && !p.claimed():
+		// Its new copy was forgotten. Whether the retired one is salvaged or discarded is for a person to say.
+		d.do(releaseSource, p)
 	case p.target == nil:
-		d.heldUp(v1alpha1.ReasonMissing, "the new Volume of claim %s was removed; the retired copy on node %s is kept, see `stowage recover`",
+		d.heldUp(v1alpha1.ReasonMissing, "the new Volume of claim %s was removed; the retired copy on node %s is kept, see `stowage status`",
 			p.name, p.source.Spec.Node)
 	case p.handover() == lineage.Retiring:
 		d.relay(p, p.source)

@@ -48,6 +48,7 @@ func TestCommands(t *testing.T) {
 		{salvage, Facts{NoBetterCopy: true}, "[recover --salvage x.1]"},
 		{resume, Facts{Busy: true}, "[]"},
 		{resume, Facts{}, "[backup restore x]"},
+		{"its claim was deleted: `stowage recover --salvage x` takes this one as it is, or `stowage discard x` erases it", Facts{NoBetterCopy: true}, "[discard x]"},
 		{"run `stowage recover` to get it back, or `stowage discard x` to erase it", Facts{}, "[discard x recover]"},
 		{"name another node with `stowage standby a --on NODE -n b`, or see `stowage explain pvc/a`", Facts{}, "[]"},
 	} {

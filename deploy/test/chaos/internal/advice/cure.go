@@ -89,7 +89,7 @@ func (f Facts) allow(c Command, clause string) bool {
 	case c.Is("backup restore"):
 		return len(f.Gone) > 0
 	case c.Is("recover --salvage"):
-		return f.NoBetterCopy
+		return f.NoBetterCopy && !strings.Contains(clause, "claim was deleted")
 	}
 	return true
 }
