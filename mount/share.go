@@ -17,12 +17,6 @@ func WriteBack(file *os.File) error {
 	return pathError("write back", file.Name(), ioctl(file, mapRequest, &request))
 }
 
-// StartWriteBack is a hint to write out a range's dirty pages. It does not wait for them, and
-// so takes no failure from the file's owner either.
-func StartWriteBack(file *os.File, offset, length int64) {
-	_ = unix.SyncFileRange(int(file.Fd()), offset, length, unix.SYNC_FILE_RANGE_WRITE)
-}
-
 // CopyOnlyWhatIsWritten is for a file on XFS with reflinks, or for all that is later made in
 // a directory there. XFS otherwise sets 128 KiB aside around each write to a shared block,
 // and charges that to the file's project, which scattered writes then fill.

@@ -10,7 +10,6 @@ import (
 	"os"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 
 	"stowage.dev/stowage/mount"
 	"stowage.dev/stowage/volume"
@@ -110,8 +109,8 @@ func (w *Writer) saveChunk(ctx context.Context, from *os.File, offset int64, buf
 
 // isHole says no when it cannot tell. What lies past the end of the file is no hole.
 func isHole(file *os.File, offset, length int64) bool {
-	next, err := file.Seek(offset, unix.SEEK_DATA)
-	if errors.Is(err, unix.ENXIO) {
+	next, err := zero.NextData(file, offset)
+	if next == zero.NoData {
 		next, err = file.Seek(0, io.SeekEnd)
 	}
 	return err == nil && next >= offset+length

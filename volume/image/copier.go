@@ -12,7 +12,6 @@ import (
 	"slices"
 
 	"github.com/zeebo/xxh3"
-	"golang.org/x/sys/unix"
 
 	"stowage.dev/stowage/mount"
 	"stowage.dev/stowage/volume/internal/zero"
@@ -122,7 +121,7 @@ func (c *copier) copyPiece(offset int64, buffer []byte, write writer) error {
 	}
 	if !c.shares {
 		if zero.All(buffer) {
-			if data, err := nextData(c.target, offset); err != nil || data >= offset+int64(len(buffer)) {
+			if data, err := zero.NextData(c.target, offset); err != nil || data >= offset+int64(len(buffer)) {
 				return err
 			}
 		}
@@ -191,7 +190,7 @@ func (c *copier) pass(ctx context.Context, write writer) error {
 
 // targetHas compares a chunk with the target, which is zeros past its end.
 func (c *copier) targetHas(offset int64, chunk, scratch []byte) (bool, error) {
-	if data, err := nextData(c.target, offset); err != nil || data >= offset+int64(len(chunk)) {
+	if data, err := zero.NextData(c.target, offset); err != nil || data >= offset+int64(len(chunk)) {
 		return zero.All(chunk), err
 	}
 	n, err := c.target.ReadAt(scratch, offset)
@@ -199,15 +198,6 @@ func (c *copier) targetHas(offset int64, chunk, scratch []byte) (bool, error) {
 		return false, err
 	}
 	return bytes.Equal(chunk[:n], scratch[:n]) && zero.All(chunk[n:]), nil
-}
-
-// nextData returns the first offset, from one on, that is no hole, or else math.MaxInt64.
-func nextData(file *os.File, from int64) (int64, error) {
-	offset, err := file.Seek(from, unix.SEEK_DATA)
-	if errors.Is(err, unix.ENXIO) {
-		return math.MaxInt64, nil
-	}
-	return offset, err
 }
 
 // eachStep visits the multiples of step that start a range which is not all hole in every file.
@@ -220,7 +210,7 @@ func eachStep(ctx context.Context, step int64, files []*os.File, visit func(offs
 				continue
 			}
 			var err error
-			if data[i], err = nextData(file, offset); err != nil {
+			if data[i], err = zero.NextData(file, offset); err != nil {
 				return err
 			}
 		}

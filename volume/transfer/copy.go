@@ -129,7 +129,7 @@ func (p *copying) reflinkAgain(ctx context.Context, source, target *os.File, siz
 	offset := int64(0)
 	for ; size-offset > step; offset += step {
 		if paced {
-			mount.StartWriteBack(source, offset+step, step)
+			startWriteBack(source, offset+step, step)
 		}
 		if err := cmp.Or(context.Cause(ctx), mount.ReflinkRange(target, source, offset, step)); err != nil {
 			return err

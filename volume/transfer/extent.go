@@ -5,6 +5,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"stowage.dev/stowage/volume/internal/zero"
 )
 
 // extentsAtOnce is how many extents are looked up before the first is read.
@@ -17,24 +19,18 @@ type extent struct{ offset, length int64 }
 
 func (e extent) end() int64 { return e.offset + e.length }
 
-// nextData returns the first offset, from one on, that is no hole, or else limit.
-func nextData(file *os.File, from, limit int64) (int64, error) {
-	return seek(file, from, limit, unix.SEEK_DATA)
-}
-
-func seek(file *os.File, from, limit int64, whence int) (int64, error) {
-	if from >= limit {
-		return limit, nil
+// nextExtent returns the first range, from an offset on and before limit, that is no hole. It is empty at limit if there is none.
+func nextExtent(file *os.File, from, limit int64) (extent, error) {
+	start, err := zero.NextData(file, from)
+	if err != nil || start >= limit {
+		return extent{offset: limit}, err
 	}
-	offset, err := file.Seek(from, whence)
-	// A block device knows no holes, and answers EINVAL.
-	switch {
-	case errors.Is(err, unix.EINVAL) && from >= 0 && whence == unix.SEEK_DATA:
-		return from, nil
-	case errors.Is(err, unix.EINVAL) && from >= 0, errors.Is(err, unix.ENXIO):
-		return limit, nil
+	end, err := file.Seek(start, unix.SEEK_HOLE)
+	// A block device has no holes, and a file may have been cut short meanwhile.
+	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENXIO) {
+		end, err = limit, nil
 	}
-	return min(offset, limit), err
+	return extent{start, min(end, limit) - start}, err
 }
 
 // eachExtent visits the parts of a range that are no holes.
@@ -42,15 +38,12 @@ func eachExtent(file *os.File, within extent, visit func(extent) error) error {
 	for from := within.offset; from < within.end(); {
 		var found []extent
 		for from < within.end() && len(found) < extentsAtOnce {
-			start, err := nextData(file, from, within.end())
+			next, err := nextExtent(file, from, within.end())
 			if err != nil {
 				return err
 			}
-			if from, err = seek(file, start, within.end(), unix.SEEK_HOLE); err != nil {
-				return err
-			}
-			if from > start {
-				found = append(found, extent{start, from - start})
+			if from = next.end(); next.length > 0 {
+				found = append(found, next)
 			}
 		}
 		for _, e := range found {
@@ -72,4 +65,10 @@ func (e extent) split(size int64, visit func(extent) error) error {
 		offset = piece.end()
 	}
 	return nil
+}
+
+// startWriteBack is a hint to write out a range's dirty pages. It does not wait for them, and
+// so takes no failure from the file's owner either.
+func startWriteBack(file *os.File, offset, length int64) {
+	_ = unix.SyncFileRange(int(file.Fd()), offset, length, unix.SYNC_FILE_RANGE_WRITE)
 }

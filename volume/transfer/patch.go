@@ -9,7 +9,6 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
 
-	"stowage.dev/stowage/mount"
 	"stowage.dev/stowage/volume/internal/zero"
 )
 
@@ -46,7 +45,7 @@ func (p *patch) lacks(ctx context.Context, block extent, sum xxh3.Uint128) (bool
 	p.offered = block.end()
 	if p.data <= block.offset {
 		var err error
-		if p.data, err = nextData(p.file, block.offset, p.length); err != nil {
+		if p.data, err = zero.NextData(p.file, block.offset); err != nil {
 			return false, err
 		}
 	}
@@ -84,7 +83,7 @@ func (p *patch) write(block extent, content []byte, sum xxh3.Uint128) error {
 		return fmt.Errorf("%w at offset %d of %s", errChecksum, block.offset, p.file.Name())
 	}
 	if block.end()-p.flushed >= writeBehind {
-		mount.StartWriteBack(p.file, p.flushed, block.end()-p.flushed)
+		startWriteBack(p.file, p.flushed, block.end()-p.flushed)
 		p.flushed = block.end()
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"stowage.dev/stowage/mount"
+	"stowage.dev/stowage/volume/internal/zero"
 )
 
 const (
@@ -31,8 +32,8 @@ type Target interface {
 
 // ReadRun fills data from a file, unless all of that range is a hole.
 func ReadRun(file *os.File, data []byte, offset int64) (hole bool, err error) {
-	next, err := file.Seek(offset, unix.SEEK_DATA)
-	if errors.Is(err, unix.ENXIO) || err == nil && next >= offset+int64(len(data)) {
+	next, err := zero.NextData(file, offset)
+	if err == nil && next >= offset+int64(len(data)) {
 		return true, nil
 	}
 	n, err := file.ReadAt(data, offset)

@@ -178,8 +178,8 @@ func openSource(ctx context.Context, n *walk.Node) (source, error) {
 // nextData returns where the hole at an offset ends, and where the file now does, both at
 // most size. On ext4 and btrfs the seek also waits out a write, as a read does on XFS.
 func (s source) nextData(offset, size int64) (data, end int64, err error) {
-	data, err = s.Seek(offset, unix.SEEK_DATA)
-	if errors.Is(err, unix.ENXIO) {
+	data, err = zero.NextData(s.File, offset)
+	if data == zero.NoData {
 		data, err = s.Seek(0, io.SeekEnd)
 		size = min(size, max(data, offset))
 	}
