@@ -47,7 +47,7 @@ linters:
             - {pkg: stowage.dev/stowage/volume/image, desc: only the agent's wiring names a backend}
             - {pkg: stowage.dev/stowage/volume/subvolume, desc: only the agent's wiring names a backend}
         product:
-          files: ["!$test", "!${base-path}/deploy/**", "!${base-path}/fakes/**", "!${base-path}/volume/volumetest/**", "!${base-path}/volume/internal/podtest/**", "!${base-path}/agent/controller/internal/scene/**"]
+          files: ["!$test", "!${base-path}/deploy/**", "!${base-path}/fakes/**", "!${base-path}/volume/volumetest/**", "!${base-path}/volume/internal/{podtest,podgroups,postgres}/**", "!${base-path}/agent/controller/internal/scene/**"]
           deny:
             - {pkg: stowage.dev/stowage/deploy, desc: the product does not depend on its tests}
             - {pkg: stowage.dev/stowage/fakes, desc: only tests import fakes}

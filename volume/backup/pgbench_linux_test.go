@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"stowage.dev/stowage/fakes/postgres"
 	"stowage.dev/stowage/fakes/scratch"
 	"stowage.dev/stowage/mount"
 	"stowage.dev/stowage/volume/backup"
 	"stowage.dev/stowage/volume/internal/changes"
+	"stowage.dev/stowage/volume/internal/postgres"
 )
 
 // BenchmarkScatteredWrites backs up a database into one repository for each size of chunk,

@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"stowage.dev/stowage/fakes/postgres"
 	"stowage.dev/stowage/fakes/scratch"
 	"stowage.dev/stowage/volume"
 	"stowage.dev/stowage/volume/internal/podtest"
+	"stowage.dev/stowage/volume/internal/postgres"
 	"stowage.dev/stowage/volume/pool"
 	"stowage.dev/stowage/volume/volumetest"
 )

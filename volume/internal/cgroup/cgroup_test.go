@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"stowage.dev/stowage/fakes/podgroups"
+	"stowage.dev/stowage/volume/internal/podgroups"
 )
 
 func TestFindsAPod(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"stowage.dev/stowage/fakes/podgroups"
 	"stowage.dev/stowage/volume"
+	"stowage.dev/stowage/volume/internal/podgroups"
 	"stowage.dev/stowage/volume/volumetest"
 )
 
