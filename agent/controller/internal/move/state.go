@@ -87,7 +87,7 @@ func (p *part) copied() bool {
 
 // idle reports whether the source's node has sealed it and sees no mount.
 func (p *part) idle() bool {
-	return p.source.Spec.Sealed && lineage.Answered(p.source) && p.source.Status.Sealed
+	return p.source != nil && p.source.Spec.Sealed && lineage.Answered(p.source) && p.source.Status.Sealed
 }
 
 func (p *part) final() bool {
