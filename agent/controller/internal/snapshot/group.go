@@ -43,11 +43,13 @@ func (s *snapshotter) serveGroups(ctx context.Context, className string) {
 
 	names := loop.New("snapshot-group", workers, g.reconcile)
 	g.groups.OnChange(ctx, func(content *groupv1.VolumeGroupSnapshotContent) { names.Add(content.Name) })
-	s.Snapshots.OnChange(ctx, func(snapshot *v1alpha1.Snapshot) {
-		for _, content := range g.having(snapshot.Spec.Handle) {
+	addHaving := func(handle string) {
+		for _, content := range g.having(handle) {
 			names.Add(content.Name)
 		}
-	})
+	}
+	s.Snapshots.OnChange(ctx, func(snapshot *v1alpha1.Snapshot) { addHaving(snapshot.Spec.Handle) })
+	s.onSourceChange(ctx, addHaving)
 	names.Run(ctx)
 }
 

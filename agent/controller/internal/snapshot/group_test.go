@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	groupv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumegroupsnapshot/v1"
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
@@ -297,4 +298,35 @@ func TestAPassingRefusalIsShownAndThenCleared(t *testing.T) {
 	})
 	s.answer(v1alpha1.Ready, "", handle)
 	scene.Await(s.Scene, s.contents, "content", func(c *snapshotv1.VolumeSnapshotContent) bool { return *c.Status.ReadyToUse && c.Status.Error == nil })
+}
+
+func TestASnapshotFollowsAVolumeThatMovesAfterItsNodeHasAnswered(t *testing.T) {
+	// In the middle of a switch the old node has no volume, and no other has one yet.
+	move := func(s groupStage) {
+		// The passes that the complaint itself brings must not be the ones to notice.
+		time.Sleep(200 * time.Millisecond)
+		next := scene.Volume("data")
+		next.Name, next.Spec.Epoch, next.Spec.PoolID = "pvc-data.1", 1, "id-other"
+		s.AddVolume(next)
+	}
+	t.Run("alone", func(t *testing.T) {
+		s := startGroups(t)
+		s.Check(s.CreateSnapshot(t.Context(), cluster.SnapshotOf(scene.Volume("data"), handle)))
+		s.answer(v1alpha1.Pending, "not found", handle)
+		scene.Await(s.Scene, s.Snapshots, handle, func(s *v1alpha1.Snapshot) bool { return s.Status.Message != "" })
+		s.addContent(func(*snapshotv1.VolumeSnapshotContent) {})
+		s.Event("not found")
+		move(s)
+		s.erased(handle)
+		scene.Await(s.Scene, s.Snapshots, handle, func(s *v1alpha1.Snapshot) bool { return s.Spec.PoolID == "id-other" })
+	})
+	t.Run("in a group", func(t *testing.T) {
+		s := startGroups(t)
+		s.askFor(snapshotv1.VolumeSnapshotContentDelete, "pvc-data", "pvc-wal")
+		s.answer(v1alpha1.Pending, "not found", both...)
+		s.failed("not found")
+		move(s)
+		s.erased(both...)
+		scene.Await(s.Scene, s.Snapshots, both[0], func(s *v1alpha1.Snapshot) bool { return s.Spec.PoolID == "id-other" })
+	})
 }

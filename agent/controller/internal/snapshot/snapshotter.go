@@ -72,8 +72,20 @@ func Run(ctx context.Context, state *cluster.State, api snapshotapi.API, classNa
 	}
 	s.contents.OnChange(ctx, func(c *snapshotv1.VolumeSnapshotContent) { addNaming(snapshotapi.Handle(c)) })
 	state.Snapshots.OnChange(ctx, func(snapshot *v1alpha1.Snapshot) { addNaming(snapshot.Spec.Handle) })
+	s.onSourceChange(ctx, addNaming)
 	names.Run(ctx)
 	return nil
+}
+
+// onSourceChange calls add with the handle of each unfinished snapshot of a volume that changes.
+// Its node may have said its last word before another copy took over.
+func (s *snapshotter) onSourceChange(ctx context.Context, add func(handle string)) {
+	s.Volumes.OnChange(ctx, func(v *v1alpha1.Volume) {
+		_, waiting := s.Readers(v.Spec.Handle)
+		for _, snapshot := range waiting {
+			add(snapshot.Spec.Handle)
+		}
+	})
 }
 
 // awaitAPI calls prepare until that succeeds or ctx ends. NotFound means that CRDs are missing, and is no news.
