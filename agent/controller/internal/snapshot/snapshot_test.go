@@ -10,6 +10,7 @@ import (
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
@@ -136,6 +137,25 @@ func TestADeletedClaimIsHeldOnlyByItsUnfinishedSnapshots(t *testing.T) {
 		if claim, ok := s.Claims.Get("tenant/" + name); !ok || len(claim.Finalizers) == 0 {
 			t.Errorf("claim %s has lost its finalizer", name)
 		}
+	}
+}
+
+func TestADeletedClaimIsReleasedAfterItsPersistentVolumeIsForgotten(t *testing.T) {
+	s := start(t, func(*snapshotv1.VolumeSnapshotContent) {})
+	for _, name := range []string{"foreign", "forgotten"} {
+		storageClass := scene.Class(name, storagev1.VolumeBindingImmediate, nil)
+		if name == "foreign" {
+			storageClass.Provisioner = "example.org"
+		}
+		scene.Add(s.Scene, s.Classes, s.Client.Kube.StorageV1().StorageClasses().Create, storageClass)
+		claim := scene.Claim(name, name, "64Mi")
+		claim.Finalizers, claim.Spec.VolumeName = []string{snapshotapi.SourceFinalizer}, "pvc-"+name
+		s.AddClaim(claim)
+		s.Check(s.Client.Kube.CoreV1().PersistentVolumeClaims(scene.Namespace).Delete(t.Context(), name, metav1.DeleteOptions{}))
+	}
+	scene.Gone(s.Scene, s.Claims, "tenant/forgotten")
+	if _, ok := s.Claims.Get("tenant/foreign"); !ok {
+		t.Error("another driver's claim has lost its finalizer")
 	}
 }
 

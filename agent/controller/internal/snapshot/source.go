@@ -7,8 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/klog/v2"
 
+	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/agent/internal/client"
 	"stowage.dev/stowage/agent/internal/loop"
@@ -35,12 +37,18 @@ func heldAsSource(claim *corev1.PersistentVolumeClaim) bool {
 	return claim.DeletionTimestamp != nil && slices.Contains(claim.Finalizers, snapshotapi.SourceFinalizer)
 }
 
+// isOurs goes by the class of a claim whose PersistentVolume has been forgotten, or is being replaced.
+func (s *snapshotter) isOurs(claim *corev1.PersistentVolumeClaim) bool {
+	if pv, ok := s.PersistentVolumes.Get(claim.Spec.VolumeName); ok {
+		return class.Handle(pv) != ""
+	}
+	storageClass, ok := s.Classes.Get(storagehelpers.GetPersistentVolumeClaimClass(claim))
+	return ok && storageClass.Provisioner == v1alpha1.Driver
+}
+
 func (s *snapshotter) releaseSource(ctx context.Context, key string) error {
 	claim, ok := s.Claims.Get(key)
-	if !ok || !heldAsSource(claim) {
-		return nil
-	}
-	if pv, ok := s.PersistentVolumes.Get(claim.Spec.VolumeName); !ok || class.Handle(pv) == "" {
+	if !ok || !heldAsSource(claim) || !s.isOurs(claim) {
 		return nil
 	}
 	holders, err := s.api.Holding(ctx, claim)
