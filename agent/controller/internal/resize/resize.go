@@ -40,6 +40,11 @@ func Run(ctx context.Context, state *cluster.State) error {
 		}
 	})
 	state.Volumes.OnChange(ctx, func(v *v1alpha1.Volume) { claims.Add(claimKey(v)) })
+	state.PersistentVolumes.OnChange(ctx, func(pv *corev1.PersistentVolume) {
+		if ref := pv.Spec.ClaimRef; ref != nil && class.Handle(pv) != "" {
+			claims.Add(ref.Namespace + "/" + ref.Name)
+		}
+	})
 	loop.RunAll(ctx, claims, raiseRequests(ctx, state))
 	return nil
 }

@@ -3,6 +3,7 @@ package resize
 import (
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -12,6 +13,7 @@ import (
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/controller/internal/scene"
 	"stowage.dev/stowage/agent/internal/class"
+	"stowage.dev/stowage/agent/internal/rebind"
 )
 
 const handle, key = "pvc-data", scene.Namespace + "/data"
@@ -137,5 +139,17 @@ func TestGrowthWaitsForAMove(t *testing.T) {
 	s.Go(Run)
 	s.Event("once its move has ended")
 	s.Check(s.Client.Volumes().Delete(t.Context(), incoming.Name, metav1.DeleteOptions{}))
+	awaitAsked(s, "128Mi")
+}
+
+func TestGrowthGoesOnOnceItsPersistentVolumeIsBack(t *testing.T) {
+	s := bound(t, "128Mi")
+	pv := scene.Await(s, s.PersistentVolumes, handle, func(*corev1.PersistentVolume) bool { return true })
+	s.Check(rebind.Delete(t.Context(), s.Client.Kube.CoreV1().PersistentVolumes(), pv))
+	scene.Gone(s, s.PersistentVolumes, handle)
+	s.Go(Run)
+	// The first pass must not be the one to find it.
+	time.Sleep(200 * time.Millisecond)
+	s.AddPersistentVolume(rebind.Of(pv).Remake(pv), corev1.VolumeBound)
 	awaitAsked(s, "128Mi")
 }
