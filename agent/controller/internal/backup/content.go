@@ -66,7 +66,8 @@ func (s *service) follow(ctx context.Context, content *v1alpha1.BackupContent) e
 		names = append(names, claim.Name)
 	}
 	// In the middle of a move there is no place, and the next look finds one.
-	if changed := content.DeepCopy(); s.place(&changed.Spec, names) == nil && !slices.EqualFunc(changed.Spec.Members, content.Spec.Members, sameCopy) {
+	if changed := content.DeepCopy(); s.place(&changed.Spec, names) == nil &&
+		(changed.Spec.Node != content.Spec.Node || !slices.EqualFunc(changed.Spec.Members, content.Spec.Members, sameCopy)) {
 		if _, err := s.changeContent(ctx, content, changed); err != nil {
 			return err
 		}
