@@ -44,6 +44,15 @@ func (im *importer) design(name string) (needed bool, err error) {
 	if err := im.find(name); err != nil {
 		return false, err
 	}
+	if im.isReplaced() {
+		switch l := im.Lineage(im.handle()); {
+		case l.Moving():
+			return false, errors.New("its new volume is being moved, or given other data; let that end first")
+		case l.HasMoved():
+			im.addLastStep()
+			return false, nil
+		}
+	}
 	im.copier = podCopier{im}
 	if isDirectory(im.original) {
 		im.copier = agentCopier{im}
@@ -119,6 +128,13 @@ func successorOf(old *corev1.PersistentVolumeClaim, handle string) *corev1.Persi
 }
 
 func (im *importer) handle() string { return im.successor.Spec.VolumeName }
+
+// isReplaced reports whether an earlier run has got as far as giving the copy to the new claim.
+func (im *importer) isReplaced() bool {
+	existing := im.Claim(im.successor.Namespace, im.successor.Name)
+	pv := im.PersistentVolume(im.handle())
+	return im.saved && existing != nil && existing.Spec.VolumeName == im.handle() && (pv == nil || claim.CheckClaimRef(pv, existing) == nil)
+}
 
 // begun returns the Volume that an earlier run has made, or nil.
 func (im *importer) begun() *v1alpha1.Volume {

@@ -107,6 +107,19 @@ func begun(claim string) func(*scene) {
 	}
 }
 
+// moved makes the copy that begun has added the next one, on n1, as a move leaves it.
+func moved(s *scene) {
+	v := s.Volumes[len(s.Volumes)-1]
+	v.Name, v.Spec.Epoch, v.Spec.Node, v.Spec.PoolID = "pvc-old.1", 1, "n1", "id-n1"
+	delete(v.Annotations, filling)
+}
+
+// replaced binds the new claim to the copy that begun has added.
+func replaced(s *scene) {
+	s.claim.UID, s.claim.Spec.VolumeName = "new", "pvc-old"
+	s.PersistentVolumes[len(s.PersistentVolumes)-1].Spec.ClaimRef.UID = "new"
+}
+
 // replicas asks for the StatefulSet db, whose two replicas each have the claims data and wal.
 func replicas(s *scene) {
 	set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db", UID: "db"}}
@@ -192,6 +205,13 @@ func TestDecide(t *testing.T) {
 		}}, whole("on n2")},
 		"finished, at another size": {changes{remote, saved, begun("data"), size("3Gi")}, []string{"its copy is finished"}},
 		"imported before":           {changes{remote, begun("data")}, []string{"imported before"}},
+
+		"unfinished, and moved":         {changes{local, block, begun("data-import-old-to"), moved}, whole("on n2")},
+		"unfinished, fenced, and moved": {changes{local, block, saved, begun("data-import-old-to"), moved}, whole("on n2")},
+		"replaced, and moved":           {changes{local, saved, begun("data"), replaced, moved}, []string{"end the import", kept}},
+		"replaced, and moving": {changes{local, saved, begun("data"), replaced, func(s *scene) {
+			s.Volumes[0].Labels = map[string]string{v1alpha1.MoveLabel: "move"}
+		}}, []string{"being moved"}},
 
 		"no such set": {changes{remote, func(s *scene) { s.request.StatefulSets = []string{"db"} }}, []string{"no StatefulSet db"}},
 		"one replica runs": {changes{remote, replicas, func(s *scene) {

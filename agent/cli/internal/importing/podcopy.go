@@ -22,7 +22,11 @@ import (
 type podCopier struct{ *importer }
 
 func (p podCopier) isFinished(v *v1alpha1.Volume, pv *corev1.PersistentVolume) bool {
-	return v.Annotations[filling] == "" || p.isHandedOver(pv)
+	if pv != nil {
+		// A copy that has been moved has lost its annotation, whole or not.
+		return p.isHandedOver(pv)
+	}
+	return v.Annotations[filling] == ""
 }
 
 func (p podCopier) isHandedOver(pv *corev1.PersistentVolume) bool {

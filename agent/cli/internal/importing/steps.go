@@ -18,6 +18,7 @@ import (
 	"stowage.dev/stowage/agent/cli/internal/output"
 	"stowage.dev/stowage/agent/cli/internal/plan"
 	"stowage.dev/stowage/agent/internal/class"
+	"stowage.dev/stowage/agent/internal/client"
 	"stowage.dev/stowage/agent/internal/rebind"
 )
 
@@ -50,8 +51,36 @@ func (im *importer) addSteps() {
 	}
 	im.Add("copy whatever has changed, and create PersistentVolume "+spec.Handle, im.copier.copyRest)
 	im.Add(fmt.Sprintf("create claim %s anew, with class %s", name, spec.StorageClass), im.replaceClaim)
-	im.Notef("The original of %s keeps its data until you run `stowage discard %s`.", name.Name, im.original.Name)
+	im.noteOriginal()
 	im.noteLosses()
+}
+
+// addLastStep ends an import whose new claim has another copy by now. The other steps
+// would make the first one again, or put it back to use.
+func (im *importer) addLastStep() {
+	im.Add(fmt.Sprintf("end the import of claim %s, whose volume has moved on since", inventory.ClaimKey(im.successor)), func(ctx context.Context) error {
+		if err := (podCopier{im}).deleteClaim(ctx, source); err != nil {
+			return err
+		}
+		// A take-over keeps the first copy's Volume.
+		first, err := client.Lookup(ctx, im.client.Volumes().Get, im.handle())
+		if first != nil {
+			err = plan.Edit(ctx, im.client.Volumes(), first, func(v *v1alpha1.Volume) error {
+				delete(v.Annotations, filling)
+				v.Spec.Source = nil
+				return nil
+			})
+		}
+		if client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		return im.supersede(ctx)
+	})
+	im.noteOriginal()
+}
+
+func (im *importer) noteOriginal() {
+	im.Notef("The original of %s keeps its data until you run `stowage discard %s`.", im.successor.Name, im.original.Name)
 }
 
 // noteLosses says what the old claim has that the new one does not get.
@@ -174,9 +203,14 @@ func (im *importer) replaceClaim(ctx context.Context) error {
 	if err := im.copier.tidy(ctx); err != nil {
 		return err
 	}
+	return im.supersede(ctx)
+}
+
+// supersede records on the original that its import has ended.
+func (im *importer) supersede(ctx context.Context) error {
 	return plan.Edit(ctx, im.persistentVolumes(), im.original, func(pv *corev1.PersistentVolume) error {
 		delete(pv.Annotations, savedClaim)
-		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, importedTo, im.volume.Spec.Handle)
+		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, importedTo, im.handle())
 		return nil
 	})
 }
