@@ -35,7 +35,7 @@ func (s *snapshotter) provide(ctx context.Context, content *snapshotv1.VolumeSna
 		return s.miss(ctx, content)
 	case !exists:
 		return s.request(ctx, content, handle)
-	case snapshot.Status.Phase != v1alpha1.Ready:
+	case snapshot.Status.Phase != v1alpha1.Ready, !taken && snapshot.Spec.Order != nil:
 		if !taken && snapshot.Spec.Order == nil && s.moved(snapshot) {
 			return s.EraseSnapshot(ctx, snapshot, "its volume moved before it was taken")
 		}

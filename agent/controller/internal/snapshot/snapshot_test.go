@@ -177,3 +177,18 @@ func TestFreezeLimit(t *testing.T) {
 		}
 	}
 }
+
+// A node that was cut off may report a snapshot after the order to erase it.
+func TestASnapshotThatIsBeingErasedIsNotOffered(t *testing.T) {
+	s := newStage(t)
+	snapshot := cluster.SnapshotOf(scene.Volume("data"), handle)
+	snapshot.Spec.Order, snapshot.Status.Phase, snapshot.Status.Taken = snapshot.Spec.OrderTo(v1alpha1.Erase), v1alpha1.Ready, new(metav1.Unix(7, 0))
+	s.Check(s.CreateSnapshot(t.Context(), snapshot))
+	content := s.addContent(func(*snapshotv1.VolumeSnapshotContent) {})
+	for range 2 {
+		_ = (&snapshotter{State: s.State, api: s.api, contents: s.contents}).provide(t.Context(), content)
+	}
+	if content, _ = s.contents.Get("content"); content.Status != nil && content.Status.SnapshotHandle != nil {
+		t.Errorf("the content shows %+v", content.Status)
+	}
+}
