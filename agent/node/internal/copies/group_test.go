@@ -72,3 +72,10 @@ func TestTriesThatCostSomethingGrowRare(t *testing.T) {
 		}
 	}
 }
+
+func TestAClonesSnapshotIsTriedAgainAfterTheFreezeLimit(t *testing.T) {
+	clone := &v1alpha1.Snapshot{Spec: v1alpha1.SnapshotSpec{CloneFor: &v1alpha1.ClaimReference{}}}
+	if got := backOff(clone, v1alpha1.ReasonFreezeLimit, 0); got != time.Minute {
+		t.Errorf("it waits for %s", got)
+	}
+}

@@ -3,7 +3,6 @@ package copies
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -62,7 +61,8 @@ func (w *Worker) convergeSnapshot(ctx context.Context, s *v1alpha1.Snapshot, abo
 			return err
 		}
 		if found, err = w.take(ctx, s, about, members); err != nil {
-			return w.refuseIfFinal(ctx, about, &status.Outcome, slices.Contains(final(s), reasonOf(err)), err)
+			reason := reasonOf(err)
+			return w.refuseIfFinal(ctx, about, &status.Outcome, reason == v1alpha1.ReasonInvalid || reason == v1alpha1.ReasonUnsupported, err)
 		}
 	}
 	taken := metav1.NewTime(found.Created).Rfc3339Copy()
@@ -109,23 +109,14 @@ func freezeLimit(s *v1alpha1.Snapshot) time.Duration {
 	return s.Spec.FreezeLimit.Duration
 }
 
-// final returns the reasons for which a snapshot is not tried again.
-func final(s *v1alpha1.Snapshot) []string {
-	reasons := []string{v1alpha1.ReasonInvalid, v1alpha1.ReasonUnsupported}
-	if s.Spec.CloneFor != nil {
-		// The provisioner decides when to ask again.
-		return append(reasons, v1alpha1.ReasonFreezeLimit)
-	}
-	return reasons
-}
-
 // backOff returns how long a snapshot waits after a try that has cost its volume's disk
 // or writers something, or else zero. It grows with the snapshot's age, which survives a restart.
 func backOff(s *v1alpha1.Snapshot, reason string, age time.Duration) time.Duration {
 	switch {
-	case offered(s) || s.Spec.CloneFor != nil:
+	case offered(s):
 	case reason == v1alpha1.ReasonFreezeLimit:
 		return max(checkInterval, 6*freezeLimit(s), min(age, time.Hour))
+	case s.Spec.CloneFor != nil:
 	case reason == v1alpha1.ReasonNoSpace, reason == v1alpha1.ReasonInconsistent:
 		return max(checkInterval, min(age/4, 5*time.Minute))
 	}
