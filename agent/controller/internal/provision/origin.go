@@ -222,6 +222,8 @@ func (p *provisioner) cloneSnapshot(ctx context.Context, r *request, source *v1a
 		snapshot = cluster.SnapshotOf(source, name)
 		snapshot.Spec.CloneFor = &r.storage.Claim
 		return nil, p.CreateSnapshot(ctx, snapshot)
+	case snapshot.Spec.Order == nil && snapshot.Status.Phase == v1alpha1.Ready && snapshot.Status.Reason == v1alpha1.ReasonMissing:
+		return nil, p.EraseSnapshot(ctx, snapshot, "its data has gone, so another is taken")
 	case snapshot.Spec.Order == nil && snapshot.Status.Phase == v1alpha1.Ready:
 		return snapshotAsOrigin(snapshot), nil
 	case snapshot.Spec.Order == nil && snapshot.Spec.PoolID != source.Spec.PoolID:

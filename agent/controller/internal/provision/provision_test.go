@@ -280,28 +280,47 @@ func TestWhatCannotBeServedIsToldWhyAndCostsNoWrite(t *testing.T) {
 	}
 }
 
-func TestCloneLeavesItsPoolOnlyThroughASnapshot(t *testing.T) {
-	s := twoNodes(t)
+// addClones adds a bound claim, and a clone of it with each name, for a node.
+func addClones(s *scene.Scene, nodes map[string]string) {
 	source := scene.Claim("source", "wait", "64Mi")
 	source.Spec.VolumeName = "pvc-source"
 	s.AddClaim(source)
 	s.AddPersistentVolume(class.PersistentVolume(s.AddVolume(scene.Volume("source")), corev1.PersistentVolumeReclaimDelete), corev1.VolumeBound)
-	for name, node := range map[string]string{"near": "a", "far": "b"} {
+	for name, node := range nodes {
 		claim := selected(name, "64Mi", node)
 		claim.Spec.DataSource = &corev1.TypedLocalObjectReference{Kind: kindClaim, Name: "source"}
 		s.AddClaim(claim)
 	}
+}
+
+// answerClone says, as its node, that a clone's snapshot has been taken.
+func answerClone(t *testing.T, s *scene.Scene, name, reason string) {
+	snapshot := scene.Await(s, s.Snapshots, name, func(*v1alpha1.Snapshot) bool { return true })
+	_, err := client.SetStatus(t.Context(), s.Client.Snapshots(), snapshot,
+		v1alpha1.SnapshotStatus{Outcome: v1alpha1.Outcome{ObservedGeneration: 1, Phase: v1alpha1.Ready, Reason: reason}})
+	s.Check(err)
+}
+
+func TestCloneLeavesItsPoolOnlyThroughASnapshot(t *testing.T) {
+	s := twoNodes(t)
+	addClones(s, map[string]string{"near": "a", "far": "b"})
 	s.Go(run)
 
 	if near := volumeOf(s, "near").Spec; near.Source.Kind != v1alpha1.FromVolume || near.Filesystem != "ext4" {
 		t.Errorf("the clone in the same pool is %+v", near)
 	}
-	snapshot := scene.Await(s, s.Snapshots, "clone-far", func(*v1alpha1.Snapshot) bool { return true })
-	_, err := client.SetStatus(t.Context(), s.Client.Snapshots(), snapshot,
-		v1alpha1.SnapshotStatus{Outcome: v1alpha1.Outcome{ObservedGeneration: 1, Phase: v1alpha1.Ready}})
-	s.Check(err)
+	answerClone(t, s, "clone-far", "")
 	want := v1alpha1.Source{Kind: v1alpha1.FromSnapshot, Handle: "clone-far", Node: "a", Pool: v1alpha1.DefaultPool}
 	if far := volumeOf(s, "far").Spec.Source; *far != want {
 		t.Errorf("the clone on another node reads %+v", far)
 	}
+}
+
+func TestAClonesSnapshotThatHasLostItsDataIsErased(t *testing.T) {
+	s := twoNodes(t)
+	addClones(s, map[string]string{"far": "b"})
+	s.Go(run)
+
+	answerClone(t, s, "clone-far", v1alpha1.ReasonMissing)
+	scene.Await(s, s.Snapshots, "clone-far", func(snapshot *v1alpha1.Snapshot) bool { return snapshot.Spec.Order != nil })
 }
