@@ -24,12 +24,12 @@ func (f *findings) checkAuxiliary(l lineage.Lineage, c *lineage.Copy) {
 	claim := c.Storage.Claim
 	object, wish := fmt.Sprintf("standby %s (claim %s/%s)", c.Name(), claim.Namespace, claim.Name), f.Standby(claim.Namespace, claim.Name)
 	switch reason, message := inventory.Unhealthy(c.Volume); {
-	case f.dead(c.Location) || c.Standing != lineage.StandingBy || l.Reused(c):
+	case f.dead(c.Location) || c.Standing != lineage.StandingBy && !c.Spare() || l.Reused(c):
 	case l.TakingOver() != nil:
 		// No copy is live for a moment of that, and its own item says how to go on.
 	case l.Live == nil:
 		f.add(object, c.Node, f.OrphanTrouble(l, c))
-	case reason != "" && reason != v1alpha1.ReasonQueued && (wish == nil || wish.Trouble() == ""):
+	case !c.Spare() && reason != "" && reason != v1alpha1.ReasonQueued && (wish == nil || wish.Trouble() == ""):
 		f.report(object, c.Node, fmt.Sprintf("this copy, which no pod uses, is unhealthy (%s): %s", reason, message), "see the log of the agent on "+c.Node)
 	}
 }

@@ -53,5 +53,13 @@ func TestStandbys(t *testing.T) {
 			old.Spec.Role, old.Status.Role = v1alpha1.Retired, v1alpha1.Retired
 			lineage.LeaveSpare(old)
 		}},
+		{
+			Name: "spare of a volume that was forgotten", Want: []string{"takes this one as it is, or `stowage discard pvc-1 --node n1`"},
+			Change: func(o *objects) {
+				old := o.Volumes[0]
+				old.Spec.Role, old.Status.Role, o.PersistentVolumes, o.Claims = v1alpha1.Retired, v1alpha1.Retired, nil, nil
+				lineage.LeaveSpare(old)
+			},
+		},
 	})
 }
