@@ -115,7 +115,7 @@ func (in *Inventory) SetAsideTrouble(l lineage.Lineage, c *lineage.Copy) *Troubl
 	return &Trouble{fmt.Sprintf("it was set aside when the claim was given other data, and still takes %s", &c.Storage.Size), in.SpareCure(l, c)}
 }
 
-// OrphanTrouble says what a standby or a retired copy is whose volume has no live one, and what to do with it.
+// OrphanTrouble says what a standby, a retired or a diverged copy is whose volume has no live one, and what to do with it.
 func (in *Inventory) OrphanTrouble(l lineage.Lineage, c *lineage.Copy) *Trouble {
 	return &Trouble{"no pool reports the copy with the newest data; this one holds " + Describe(c), in.SpareCure(l, c)}
 }

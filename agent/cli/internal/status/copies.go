@@ -59,7 +59,7 @@ func (f *findings) alone(v *v1alpha1.Volume) bool {
 
 func (f *findings) checkAlone(object string, l lineage.Lineage, c *lineage.Copy) {
 	switch {
-	case c.Volume.Spec.Role == v1alpha1.Retired && l.Live == nil:
+	case (c.Volume.Spec.Role == v1alpha1.Retired || c.Standing == lineage.Diverged) && l.Live == nil:
 		if !f.dead(c.Location) {
 			f.add(object, c.Node, f.OrphanTrouble(l, c))
 		}

@@ -230,6 +230,10 @@ func TestAttention(t *testing.T) {
 			Name: "retired for a copy that was forgotten", Change: func(o *objects) { retire(o); o.PersistentVolumes, o.Claims = nil, nil },
 			Want: []string{"`stowage recover --salvage pvc-1 --node n1` takes this one as it is, or `stowage discard pvc-1 --node n1`"},
 		},
+		{
+			Name: "etcd from before a take-over by a copy that was forgotten", Change: func(o *objects) { o.Volumes[0].Status.Role = v1alpha1.Diverged },
+			Want: []string{"if no better copy can be brought back, `stowage recover --salvage pvc-1 --node n1`"},
+		},
 		{Name: "no PersistentVolume", Change: func(o *objects) { o.PersistentVolumes = nil }, Want: []string{"no PersistentVolume names it"}},
 	})
 }
