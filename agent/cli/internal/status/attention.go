@@ -15,6 +15,7 @@ import (
 	"stowage.dev/stowage/agent/cli/internal/inventory"
 	"stowage.dev/stowage/agent/internal/class"
 	"stowage.dev/stowage/agent/internal/lineage"
+	"stowage.dev/stowage/agent/internal/rebind"
 	"stowage.dev/stowage/agent/kube/claimlock"
 	"stowage.dev/stowage/volume"
 )
@@ -136,6 +137,10 @@ func (f *findings) checkPersistentVolume(pv *corev1.PersistentVolume) {
 	case importing.Superseded(f.Inventory, pv):
 		f.report(object, "", "it is the original of an imported claim, and still holds its files",
 			fmt.Sprintf("once you trust the copy, run `stowage discard %s`", pv.Name))
+	case f.misbound(pv):
+		v := f.Active(handle)
+		f.report(object, v.Spec.Node, fmt.Sprintf("it does not let pods have %s on %s, the volume of claim %s", v.Name, v.Spec.Node, inventory.ClaimKey(f.ClaimOf(pv))),
+			"unless a command is still running, run `stowage recover`")
 	case handle == "" || pv.DeletionTimestamp != nil || importing.Interrupted(pv):
 	case len(f.Lineage(handle).Copies) == 0:
 		giveUp := fmt.Sprintf("run `stowage discard %s`, which erases nothing", pv.Name)
@@ -150,6 +155,18 @@ func (f *findings) checkPersistentVolume(pv *corev1.PersistentVolume) {
 		f.report(object, cmp.Or(f.Active(handle), f.Copies(handle)[0]).Spec.Node, "its claim is gone, and it still holds "+pv.Spec.Capacity.Storage().String(),
 			fmt.Sprintf("clear its claimRef to use it again, or run `stowage discard %s`", pv.Name))
 	}
+}
+
+// misbound reports whether a claim's PersistentVolume is held, half replaced or of another copy,
+// and nothing is under way that would mend that.
+func (f *findings) misbound(pv *corev1.PersistentVolume) bool {
+	l := f.Lineage(class.Handle(pv))
+	v := l.Current()
+	if v == nil || l.Moving() || l.NeedsRecovery() || f.dead(v.Spec.Location) || f.ClaimOf(pv) == nil {
+		return false
+	}
+	// One that was written by hand may name no node, and mounts all the same.
+	return rebind.Of(pv).Node != "" && !rebind.To(v.Spec.Location).Suits(pv)
 }
 
 func (f *findings) checkClaim(claim *corev1.PersistentVolumeClaim) {

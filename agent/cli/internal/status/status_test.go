@@ -17,6 +17,7 @@ import (
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/cli/internal/inventory"
 	"stowage.dev/stowage/agent/cli/internal/inventorytest"
+	"stowage.dev/stowage/agent/internal/rebind"
 )
 
 type objects = inventory.Objects
@@ -121,7 +122,10 @@ func TestOneEntryForOneFault(t *testing.T) {
 			Want: []string{"its volume is on n1; delete the pod, or run `stowage recover`"},
 		},
 		{
-			Name: "pod with claims on two nodes", Change: func(o *objects) { inventorytest.Split(o); o.Unscheduled = o.Pods },
+			Name: "pod with claims on two nodes", Change: func(o *objects) {
+				inventorytest.Split(o)
+				o.Unscheduled, o.PersistentVolumes[1] = o.Pods, rebind.Binding{Node: "n2"}.Remake(o.PersistentVolumes[1])
+			},
 			Want: []string{"while claim data is on n1 and claim wal on n2; run `stowage move wal -n shop --to n1`"},
 		},
 		{Name: "pod with claims on one node", Change: func(o *objects) { inventorytest.Second(o, true); o.Unscheduled = o.Pods }},
@@ -170,6 +174,9 @@ func TestAttention(t *testing.T) {
 		return func(o *objects) {
 			o.Claims[0].Status.Phase, o.Claims[0].CreationTimestamp = corev1.ClaimPending, metav1.NewTime(now.Add(-age))
 		}
+	}
+	hold := func(o *objects) {
+		o.PersistentVolumes[0] = rebind.Binding{Node: "n1", Held: true}.Remake(o.PersistentVolumes[0])
 	}
 	retire := func(o *objects) {
 		o.Volumes[0].Spec.Role, o.Volumes[0].Status.Role = v1alpha1.Retired, v1alpha1.Retired
@@ -234,6 +241,14 @@ func TestAttention(t *testing.T) {
 			Name: "etcd from before a take-over by a copy that was forgotten", Change: func(o *objects) { o.Volumes[0].Status.Role = v1alpha1.Diverged },
 			Want: []string{"if no better copy can be brought back, `stowage recover --salvage pvc-1 --node n1`"},
 		},
+		{Name: "held for a restore whose copy was forgotten", Change: hold, Want: []string{"does not let pods have pvc-1 on n1, the volume of claim shop/data; unless a command is still running, run `stowage recover`"}},
+		{Name: "held for a move", Change: func(o *objects) { hold(o); o.Volumes[0].Labels = map[string]string{v1alpha1.MoveLabel: "m"} }},
+		{Name: "held, and being erased", Change: func(o *objects) { hold(o); o.Claims, o.PersistentVolumes[0].Status.Phase = nil, corev1.VolumeReleased }},
+		{
+			Name: "recover killed before it rebound", Want: []string{"does not let pods have pvc-1 on n2"},
+			Change: func(o *objects) { o.Volumes[0].Spec.Node, o.Volumes[0].Spec.PoolID = "n2", "id-n2" },
+		},
+		{Name: "PersistentVolume written by hand", Change: func(o *objects) { o.PersistentVolumes[0].Spec.NodeAffinity = nil }},
 		{Name: "no PersistentVolume", Change: func(o *objects) { o.PersistentVolumes = nil }, Want: []string{"no PersistentVolume names it"}},
 	})
 }
