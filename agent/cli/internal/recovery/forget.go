@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -103,6 +104,7 @@ func (f *forgetter) forgetVolume(l lineage.Lineage) error {
 		for _, pv := range f.in.WithHandle(gone[0].Handle) {
 			f.forgetBinding(pv)
 		}
+		f.forgetLostClaim(l, gone[0])
 		for _, c := range l.Copies {
 			if !f.covers(c.Node, c.Pool) && c.Standing != lineage.Leaving {
 				f.Notef("%s in %s is kept. It holds %s. Afterwards %s takes it as it is.",
@@ -166,17 +168,7 @@ func (f *forgetter) forgetCopy(v *v1alpha1.Volume) {
 // forgetBinding deletes a PersistentVolume with its claim and the claim's pods.
 func (f *forgetter) forgetBinding(pv *corev1.PersistentVolume) {
 	if claim := f.in.ClaimOf(pv); claim != nil {
-		// The claim goes before its pods, or a StatefulSet would hand it to the next one.
-		f.Add(fmt.Sprintf("delete claim %s, giving up its %s of data", inventory.ClaimKey(claim), pv.Spec.Capacity.Storage()),
-			func(ctx context.Context) error {
-				if err := plan.Retain(ctx, f.persistentVolumes(), pv); err != nil {
-					return err
-				}
-				return plan.Delete(ctx, f.claims(claim), claim, metav1.DeleteOptions{})
-			})
-		for _, pod := range f.in.PodsNaming(claim) {
-			f.forgetPod(pod)
-		}
+		f.forgetClaim(claim, pv.Spec.Capacity.Storage(), func(ctx context.Context) error { return plan.Retain(ctx, f.persistentVolumes(), pv) })
 	}
 	f.Add(fmt.Sprintf("delete PersistentVolume %s, and erase nothing", pv.Name), func(ctx context.Context) error {
 		return plan.Await(ctx, func(ctx context.Context) (string, error) {
@@ -192,6 +184,37 @@ func (f *forgetter) forgetBinding(pv *corev1.PersistentVolume) {
 			return plan.Finalizers(live), nil
 		})
 	})
+}
+
+// forgetLostClaim deletes a claim that has no PersistentVolume, as when a command was killed while it
+// replaced that. A move or a failover makes it again, perhaps with policy Delete, so their claims stay.
+func (f *forgetter) forgetLostClaim(l lineage.Lineage, c *lineage.Copy) {
+	_, claim := f.in.Demand(c)
+	if claim == nil || claim.Spec.VolumeName == "" || f.in.PersistentVolume(claim.Spec.VolumeName) != nil || len(f.in.WithHandle(c.Handle)) > 0 ||
+		inventory.Promoted(l) != nil || l.Moving() && l.TakingOver() == nil {
+		return
+	}
+	f.forgetClaim(claim, &c.Storage.Size, func(ctx context.Context) error {
+		pv, err := client.Lookup(ctx, f.client.Kube.CoreV1().PersistentVolumes().Get, claim.Spec.VolumeName)
+		if pv != nil {
+			return errors.New("it has got a PersistentVolume since the plan was made; run the command again")
+		}
+		return err
+	})
+}
+
+// forgetClaim deletes a claim and its pods, once disarm has seen to it that this erases nothing.
+func (f *forgetter) forgetClaim(claim *corev1.PersistentVolumeClaim, size fmt.Stringer, disarm func(context.Context) error) {
+	// The claim goes before its pods, or a StatefulSet would hand it to the next one.
+	f.Add(fmt.Sprintf("delete claim %s, giving up its %s of data", inventory.ClaimKey(claim), size), func(ctx context.Context) error {
+		if err := disarm(ctx); err != nil {
+			return err
+		}
+		return plan.Delete(ctx, f.claims(claim), claim, metav1.DeleteOptions{})
+	})
+	for _, pod := range f.in.PodsNaming(claim) {
+		f.forgetPod(pod)
+	}
 }
 
 func (f *forgetter) forgetPod(pod *corev1.Pod) {

@@ -30,6 +30,19 @@ func TestARestoreInPlaceIsNotMisread(t *testing.T) {
 	keepsClaim := []string{"delete Volume pvc-1,", "delete Pool n1", "The Node object stays"}
 	it.Run(t, func(in *inventory.Inventory) []string { return it.Lines(Forget(nil, in, "n1", "")) }, []it.Case{
 		{Name: "forget meanwhile", Change: func(o *objects) { restoring(o); kill(o.Nodes[0]) }, Want: keepsClaim},
+		{
+			Name: "forget both copies, while rebinding",
+			Change: func(o *objects) {
+				v := it.Restoring(o)
+				v.Spec.Node, v.Spec.PoolID, o.PersistentVolumes = "n1", "id-n1", nil
+				kill(o.Nodes[0])
+			},
+			Want: append([]string{"delete claim shop/data, giving up its 1Gi", "delete pod shop/app", "delete Volume pvc-1.1"}, keepsClaim...),
+		},
+		{
+			Name: "forget while a move rebinds", Change: func(o *objects) { moving(o); o.PersistentVolumes = nil; kill(o.Nodes[0]) },
+			Want: []string{"delete Volume pvc-1,", "delete Pool n1", "is kept", "The Node object stays"},
+		},
 		{Name: "forget afterwards", Change: func(o *objects) { it.Restored(o); kill(o.Nodes[0]) }, Want: keepsClaim},
 	})
 }
