@@ -60,8 +60,12 @@ type Planner struct {
 // TakeOver plans the wishes, or what is left of them.
 func (p Planner) TakeOver(wishes []Wish) error {
 	run := ""
+	var claims []Present
 	for _, w := range wishes {
-		run = cmp.Or(run, lineage.TakeOverOf(p.begun(w)).Run)
+		run, claims = cmp.Or(run, lineage.TakeOverOf(p.begun(w)).Run), append(claims, w.Present)
+	}
+	if p.letGo(claims) {
+		return nil
 	}
 	var groups []*group
 	var obstacles []error
@@ -81,11 +85,42 @@ func (p Planner) TakeOver(wishes []Wish) error {
 	return nil
 }
 
+// letGo plans to end the take-overs that an etcd of the past has brought back, if there are any.
+// They can neither go on nor be undone, and would keep `stowage recover` away for ever.
+func (p Planner) letGo(claims []Present) bool {
+	var names []string
+	claims = slices.DeleteFunc(slices.Clone(claims), func(present Present) bool { return !present.outrun() })
+	for _, present := range claims {
+		names = append(names, present.String())
+	}
+	if len(names) == 0 {
+		return false
+	}
+	p.Add("let go of the outdated restore of "+strings.Join(names, " and ")+", and change no data", func(ctx context.Context) error {
+		for _, present := range claims {
+			err := plan.Edit(ctx, p.Client.Volumes(), present.Copies.TakingOver(), func(v *v1alpha1.Volume) error {
+				mark := lineage.TakeOverOf(v)
+				mark.Saved, mark.Ended = nil, true
+				mark.Put(v)
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return errors.New("that is done, but the newest data is in a copy that no object names; run `stowage recover`")
+	})
+	return true
+}
+
 // begun returns the Volume that an earlier run has made for a wish, if that can go on.
 func (p Planner) begun(w Wish) *v1alpha1.Volume {
 	v := w.Copies.TakingOver()
-	if v == nil || lineage.TakeOverOf(v).Data != w.Mark.Data || cmp.Or(p.Node, v.Spec.Node) != v.Spec.Node ||
-		!w.Copies.Find(v).Reachable || v.Status.Phase == v1alpha1.Refused {
+	if v == nil || lineage.TakeOverOf(v).Data != w.Mark.Data || cmp.Or(p.Node, v.Spec.Node) != v.Spec.Node {
+		return nil
+	}
+	// A node makes no copy twice, and takes none back that it has refused, retired or set aside.
+	if c := w.Copies.Find(v); !c.Reachable || c.Missing() || c.Standing != lineage.Arriving && c.Standing != lineage.Live {
 		return nil
 	}
 	return v
@@ -205,6 +240,9 @@ func (p Planner) notePods(placed *placement.Plan) {
 
 // Cancel plans to give up the take-overs of some claims, all or none.
 func (p Planner) Cancel(claims []Present) error {
+	if p.letGo(claims) {
+		return nil
+	}
 	g := &group{cancel: true}
 	var names []string
 	for _, present := range claims {

@@ -63,6 +63,12 @@ func Find(c *placement.Cluster, pvc *corev1.PersistentVolumeClaim) (Present, err
 	return p, nil
 }
 
+// outrun reports whether a copy that no object names has taken over since the claim's take-over began.
+func (p Present) outrun() bool {
+	v, live := p.Copies.TakingOver(), p.Copies.Live
+	return v != nil && live.Serves() && live.Volume == nil && live.Epoch >= v.Spec.Epoch
+}
+
 // model returns the Volume that says most of what the claim's storage is like, or nil.
 func (p Present) model() *v1alpha1.Volume {
 	if v := p.Copies.Current(); v != nil {

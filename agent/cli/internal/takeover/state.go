@@ -54,10 +54,13 @@ func (p *part) others() []*lineage.Copy {
 	})
 }
 
-// switched reports whether there is no way back from a target.
+// switched reports whether there is no way back from a target. After an etcd restore only the disks may know.
 func switched(target *v1alpha1.Volume, l lineage.Lineage) bool {
-	return target.Spec.Role != v1alpha1.Incoming || l.Live == nil && slices.ContainsFunc(l.Copies, func(c *lineage.Copy) bool {
-		return c.Volume != nil && lineage.IsSetAside(c.Volume)
+	if target.Spec.Role != v1alpha1.Incoming || target.Status.Role == v1alpha1.Active {
+		return true
+	}
+	return l.Live == nil && slices.ContainsFunc(l.Copies, func(c *lineage.Copy) bool {
+		return c.Volume != nil && (lineage.IsSetAside(c.Volume) || c.Standing == lineage.Diverged && c.Volume.Status.Role == v1alpha1.Diverged)
 	})
 }
 
