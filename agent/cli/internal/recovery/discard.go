@@ -107,7 +107,8 @@ func (d *discarder) discardCopy(l lineage.Lineage, c *lineage.Copy) error {
 		return inventory.TakeOverTrouble(l).Err()
 	case c == l.Live && slices.ContainsFunc(d.in.WithHandle(c.Handle), importing.Interrupted):
 		return errors.New("it is the original of an import that has not finished; run `stowage import` again")
-	case c.Volume != nil && c.Volume.Labels[v1alpha1.MoveLabel] != "" && c.Standing != lineage.Leaving:
+	// A move that has switched cannot be cancelled, and waits for ever for a copy that is missing.
+	case c.Volume != nil && c.Volume.Labels[v1alpha1.MoveLabel] != "" && c.Standing != lineage.Leaving && (demand != lineage.Unwanted || !c.Missing()):
 		return errors.New("it is being moved; cancel the move first")
 	case l.Reused(c) && c.Standing != lineage.Leaving:
 		return errors.New("another copy is being made of it, and it goes by itself")

@@ -156,6 +156,12 @@ func TestDiscard(t *testing.T) {
 			return inventorytest.Lines(Discard(nil, in, []string{name, name}, DiscardOptions{Node: node}))
 		}
 	}
+	// The move has switched, and both copies have been erased since.
+	missing := func(o *objects) {
+		target := moving(o)
+		target.Spec.Role, target.Status.Role, target.Status.Phase, target.Status.Reason = active, active, v1alpha1.Ready, v1alpha1.ReasonMissing
+		o.Volumes = o.Volumes[1:]
+	}
 	inUse := []string{"error: cannot discard pvc-1: it belongs to claim shop/data"}
 	inventorytest.Run(t, discard("pvc-1", ""), []inventorytest.Case{
 		{Name: "bound", Change: func(*objects) {}, Want: inUse},
@@ -174,6 +180,12 @@ func TestDiscard(t *testing.T) {
 			Want: []string{"delete PersistentVolume pvc-1", "erase pvc-1.1", "this is the only copy"},
 		},
 		{Name: "offline", Change: func(o *objects) { o.Claims = nil; kill(o.Nodes[0]) }, Want: []string{"stowage forget"}},
+		{Name: "released during a move", Change: func(o *objects) { o.Claims = nil; moving(o) }, Want: []string{"cancel the move first"}},
+		{Name: "missing during a move", Change: missing, Want: []string{"cancel the move first"}},
+		{
+			Name: "released, in a move that etcd has brought back", Change: func(o *objects) { missing(o); o.Claims = nil },
+			Want: []string{"delete PersistentVolume", "erase pvc-1.1", "this is the only copy"},
+		},
 		{Name: "twins", Change: func(o *objects) { report(o.Pools[1], 0, active) }, Want: []string{"--node"}},
 		{Name: "not ours", Change: func(o *objects) { o.PersistentVolumes[0].Spec.CSI.Driver = "other" }, Want: []string{"not Stowage's"}},
 	})
