@@ -167,6 +167,13 @@ func TakeOverTrouble(l lineage.Lineage) *Trouble {
 	return &Trouble{fmt.Sprintf("it is being given the data of %s, in %s on %s, and that has not finished", mark.From, v.Name, v.Spec.Node), cure}
 }
 
+// Overtaken reports whether a restore in place is from an etcd of the past: a copy that no object
+// names has taken over since. The controller ends a failover of that kind itself.
+func Overtaken(l lineage.Lineage) bool {
+	v := l.TakingOver()
+	return v != nil && v != Promoted(l) && l.Live.Serves() && l.Live.Volume == nil && l.Live.Epoch > v.Spec.Epoch
+}
+
 // RecoveryTrouble says that a volume's objects have lost track of its data.
 func RecoveryTrouble(l lineage.Lineage) *Trouble {
 	if v := l.Salvaging(); v != nil {

@@ -60,7 +60,7 @@ func (r *recoverer) recoverVolume(l lineage.Lineage) {
 		r.recoverPersistentVolume(v)
 		return
 	}
-	if trouble := inventory.TakeOverTrouble(l); trouble != nil {
+	if trouble := inventory.TakeOverTrouble(l); trouble != nil && !inventory.Overtaken(l) {
 		r.Notef("The volume of %s is left alone: %s; %s.", claimText(l.TakingOver().Spec.Claim), trouble.Problem, trouble.Cure)
 		return
 	}
@@ -110,7 +110,8 @@ func (r *recoverer) makeWay(l lineage.Lineage, v *v1alpha1.Volume) {
 	for _, c := range l.Copies {
 		switch old := c.Volume; {
 		case old == nil || old == v:
-		case old.Name == v.Name:
+		// A take-over that the disks have left behind goes with its Volume.
+		case old.Name == v.Name, lineage.TakesOver(old):
 			r.deleteVolume(old)
 		case c.Standing == lineage.Leaving || lineage.IsSetAside(old):
 		case c.Standing == lineage.StandingBy && c.Whole && c.Node != v.Spec.Node:

@@ -14,6 +14,22 @@ func TestARestoreInPlaceIsNotMisread(t *testing.T) {
 		{Name: "recover, while rebinding", Change: func(o *objects) { restoring(o); o.PersistentVolumes = nil }, Want: []string{"is left alone"}},
 		{Name: "recover, afterwards", Change: it.Restored},
 		{
+			Name: "recover, with an etcd from before it ended and the volume moved on",
+			Change: func(o *objects) {
+				it.Restoring(o).Status.Reason, o.Volumes[0].Status.Role = v1alpha1.ReasonMissing, v1alpha1.Diverged
+				report(o.Pools[0], 2, active)
+			},
+			Want: []string{"delete Volume pvc-1.1", "set pvc-1 in pool default on n1 aside", "create Volume pvc-1.2", "make PersistentVolume pvc-1 again"},
+		},
+		{
+			Name: "recover, with an etcd from before it ended and another took over",
+			Change: func(o *objects) {
+				it.Restoring(o).Status.Role, o.Volumes[0].Status.Role = v1alpha1.Diverged, v1alpha1.Diverged
+				report(o.Pools[0], 2, active)
+			},
+			Want: []string{"delete Volume pvc-1.1", "set pvc-1 in", "create Volume pvc-1.2", "make PersistentVolume pvc-1 again"},
+		},
+		{
 			Name: "recover, with only the old copy", Change: func(o *objects) { it.Restored(o); o.Volumes, o.PersistentVolumes = o.Volumes[:1], nil },
 		},
 	})

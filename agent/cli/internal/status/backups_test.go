@@ -59,6 +59,10 @@ func TestBackups(t *testing.T) {
 				o.PersistentVolumes, o.Volumes[0].Spec.Role = nil, v1alpha1.Diverged
 			},
 		},
+		{
+			Name: "restoring, by an etcd that the disks have left behind", Want: []string{"run `stowage recover` to get it back"},
+			Change: func(o *objects) { it.Restoring(o); it.Unclaimed(o.Pools[0], 2, v1alpha1.Active) },
+		},
 		{Name: "restored", Change: it.Restored, Want: []string{"if you need nothing from this one, run `stowage discard pvc-1 --node n1 --only-copy`"}},
 		{Name: "restored from a dead node", Change: func(o *objects) { it.Restored(o); dead(o) }, Want: []string{"run `stowage forget n1` []"}},
 		{

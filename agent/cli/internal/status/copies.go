@@ -27,7 +27,7 @@ func (f *findings) checkCopies() {
 			}
 		}
 		claim := "claim " + l.Copies[0].Storage.Claim.Namespace + "/" + l.Copies[0].Storage.Claim.Name
-		if trouble := inventory.TakeOverTrouble(l); trouble != nil {
+		if trouble := inventory.TakeOverTrouble(l); trouble != nil && !inventory.Overtaken(l) {
 			if demand, _ := f.Demand(l.Find(l.TakingOver())); demand == lineage.Unwanted {
 				trouble.Cure = "the claim has been deleted, so run `stowage discard " + l.TakingOver().Name + "`"
 			}
