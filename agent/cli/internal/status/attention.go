@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -104,11 +105,29 @@ func (f *findings) checkVolume(v *v1alpha1.Volume) {
 		f.checkHealth(object, v)
 	}
 	if claim := importing.Unfinished(v); claim != "" {
-		f.report(object, node, "its import has not finished",
-			fmt.Sprintf("unless it is still running, run `stowage import %s -n %s` again", claim, v.Spec.Claim.Namespace))
+		cure := fmt.Sprintf("unless it is still running, run `stowage import %s -n %s` again", claim, v.Spec.Claim.Namespace)
+		if f.givenUp(v) {
+			cure = fmt.Sprintf("the claim has been deleted, and the original keeps its files, so run `stowage discard %s`", v.Name)
+		}
+		f.report(object, node, "its import has not finished", cure)
 	} else if v1alpha1.IsEstablished(v) && v.Spec.Order == nil && f.alone(v) {
 		f.checkAlone(object, l, l.Find(v))
 	}
+}
+
+// givenUp reports whether the claim of a directory's import was deleted before the last pass, and not by the import.
+func (f *findings) givenUp(v *v1alpha1.Volume) bool {
+	claim, source := v.Spec.Claim, v.Spec.Source
+	if source == nil || source.Final || v.Spec.Role != v1alpha1.Incoming || f.Claim(claim.Namespace, claim.Name) != nil || f.Lineage(v.Spec.Handle).Live != nil {
+		return false
+	}
+	return slices.ContainsFunc(f.PersistentVolumes, func(pv *corev1.PersistentVolume) bool { return namesClaim(pv, claim) }) &&
+		!slices.ContainsFunc(f.PersistentVolumes, func(pv *corev1.PersistentVolume) bool { return namesClaim(pv, claim) && importing.Interrupted(pv) })
+}
+
+func namesClaim(pv *corev1.PersistentVolume, claim v1alpha1.ClaimReference) bool {
+	ref := pv.Spec.ClaimRef
+	return ref != nil && ref.Namespace == claim.Namespace && ref.Name == claim.Name
 }
 
 func (f *findings) checkHealth(object string, v *v1alpha1.Volume) {

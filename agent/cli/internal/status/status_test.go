@@ -178,6 +178,11 @@ func TestAttention(t *testing.T) {
 	hold := func(o *objects) {
 		o.PersistentVolumes[0] = rebind.Binding{Node: "n1", Held: true}.Remake(o.PersistentVolumes[0])
 	}
+	importing := func(o *objects) {
+		v := o.Volumes[0]
+		v.Name, v.Spec.Handle, v.Annotations, v.Spec.Claim.UID, o.PersistentVolumes[0].Spec.CSI = "pvc-2", "pvc-2", nil, "", nil
+		v.Spec.Role, v.Status.Role, v.Spec.Source = v1alpha1.Incoming, v1alpha1.Incoming, &v1alpha1.Source{Kind: v1alpha1.FromPath}
+	}
 	retire := func(o *objects) {
 		o.Volumes[0].Spec.Role, o.Volumes[0].Status.Role = v1alpha1.Retired, v1alpha1.Retired
 	}
@@ -249,6 +254,15 @@ func TestAttention(t *testing.T) {
 			Change: func(o *objects) { o.Volumes[0].Spec.Node, o.Volumes[0].Spec.PoolID = "n2", "id-n2" },
 		},
 		{Name: "PersistentVolume written by hand", Change: func(o *objects) { o.PersistentVolumes[0].Spec.NodeAffinity = nil }},
+		{Name: "import cut short", Change: importing, Want: []string{"run `stowage import data -n shop` again"}},
+		{Name: "import whose claim was deleted", Change: func(o *objects) { importing(o); o.Claims = nil }, Want: []string{"`stowage discard pvc-2`"}},
+		{
+			Name: "import that has deleted its claim", Want: []string{"run `stowage import data -n shop` again"},
+			Change: func(o *objects) {
+				importing(o)
+				o.Claims, o.PersistentVolumes[0].Annotations = nil, map[string]string{v1alpha1.Driver + "/import-claim": "{}"}
+			},
+		},
 		{Name: "no PersistentVolume", Change: func(o *objects) { o.PersistentVolumes = nil }, Want: []string{"no PersistentVolume names it"}},
 	})
 }
