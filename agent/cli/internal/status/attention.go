@@ -173,6 +173,24 @@ func (f *findings) checkPersistentVolume(pv *corev1.PersistentVolume) {
 	case pv.Status.Phase == corev1.VolumeReleased && retained && !f.Lineage(handle).NeedsRecovery():
 		f.report(object, cmp.Or(f.Active(handle), f.Copies(handle)[0]).Spec.Node, "its claim is gone, and it still holds "+pv.Spec.Capacity.Storage().String(),
 			fmt.Sprintf("clear its claimRef to use it again, or run `stowage discard %s`", pv.Name))
+	case pv.Status.Phase == corev1.VolumeAvailable && pv.Spec.ClaimRef != nil && f.now.Sub(pv.CreationTimestamp.Time) > patience:
+		f.checkReserved(object, pv)
+	}
+}
+
+// checkReserved reports a PersistentVolume that waits by name, as `recover` leaves it, for a claim that does not come.
+func (f *findings) checkReserved(object string, pv *corev1.PersistentVolume) {
+	l, ref := f.Lineage(class.Handle(pv)), pv.Spec.ClaimRef
+	v := l.Current()
+	if v == nil || l.Moving() || l.NeedsRecovery() || f.dead(v.Spec.Location) || importing.Unfinished(v) != "" {
+		return
+	}
+	problem := fmt.Sprintf("it holds %s for claim %s/%s, which ", pv.Spec.Capacity.Storage(), ref.Namespace, ref.Name)
+	switch claim := f.Claim(ref.Namespace, ref.Name); {
+	case claim == nil:
+		f.report(object, v.Spec.Node, problem+"does not exist", fmt.Sprintf("create the claim, or run `stowage recover --claims -n %s`", ref.Namespace))
+	case claim.Spec.VolumeName != "" && claim.Spec.VolumeName != pv.Name:
+		f.report(object, v.Spec.Node, problem+"has volume "+claim.Spec.VolumeName, "to get this one back, make the claim again with it as its spec.volumeName")
 	}
 }
 

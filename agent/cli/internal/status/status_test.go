@@ -183,6 +183,10 @@ func TestAttention(t *testing.T) {
 		v.Name, v.Spec.Handle, v.Annotations, v.Spec.Claim.UID, o.PersistentVolumes[0].Spec.CSI = "pvc-2", "pvc-2", nil, "", nil
 		v.Spec.Role, v.Status.Role, v.Spec.Source = v1alpha1.Incoming, v1alpha1.Incoming, &v1alpha1.Source{Kind: v1alpha1.FromPath}
 	}
+	reserve := func(o *objects) {
+		pv := o.PersistentVolumes[0]
+		o.Claims, pv.Spec.ClaimRef.UID, pv.Status.Phase = nil, "", corev1.VolumeAvailable
+	}
 	retire := func(o *objects) {
 		o.Volumes[0].Spec.Role, o.Volumes[0].Status.Role = v1alpha1.Retired, v1alpha1.Retired
 	}
@@ -261,6 +265,16 @@ func TestAttention(t *testing.T) {
 			Change: func(o *objects) {
 				importing(o)
 				o.Claims, o.PersistentVolumes[0].Annotations = nil, map[string]string{v1alpha1.Driver + "/import-claim": "{}"}
+			},
+		},
+		{Name: "reserved for a claim that never came", Change: reserve, Want: []string{"run `stowage recover --claims -n shop`"}},
+		{Name: "only just reserved", Change: func(o *objects) { reserve(o); o.PersistentVolumes[0].CreationTimestamp = metav1.NewTime(now) }},
+		{
+			Name: "reserved for a claim that has another volume", Want: []string{"which has volume other; to get this one back"},
+			Change: func(o *objects) {
+				claims := o.Claims
+				reserve(o)
+				o.Claims, claims[0].Spec.VolumeName = claims, "other"
 			},
 		},
 		{Name: "no PersistentVolume", Change: func(o *objects) { o.PersistentVolumes = nil }, Want: []string{"no PersistentVolume names it"}},
