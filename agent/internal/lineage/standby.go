@@ -140,5 +140,9 @@ func Apart(a, b Lineage) bool {
 			old = c
 		}
 	}
-	return old != nil && old.Node != a.Live.Node
+	if old == nil {
+		// Wherever the failover started, a volume that is at its end already has no part in it.
+		return a.Live.Node == promoted.Spec.Node
+	}
+	return old.Node != a.Live.Node
 }

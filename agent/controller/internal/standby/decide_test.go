@@ -65,6 +65,19 @@ func TestRareHistories(t *testing.T) {
 			w.until(nil)
 			return lineage.IsSetAside(w.volumes["data"]) && w.pod.node != "a"
 		},
+		"half a failover ends though its old copy is forgotten and the other claim recovered": func(w *world) bool {
+			w.orderFailover(claims)
+			w.until(func() bool { return w.volumes["wal.1"].Spec.Source == nil })
+			w.control(w.etcd, 1)
+			before := w.clone()
+			w.until(nil)
+			w.etcd, w.restored = before, true
+			delete(w.volumes, "data")
+			w.agent("b", 1)
+			w.recover()
+			w.until(nil)
+			return w.boundTo("b") && w.pod.node == "b"
+		},
 		"a failover from the past does not bar recovery": func(w *world) bool {
 			w.orderFailover(claims)
 			w.until(func() bool { return w.volumes["wal.2"] != nil })
