@@ -161,7 +161,7 @@ func TakeOverTrouble(l lineage.Lineage) *Trouble {
 			"the controller finishes that; `" + mark.Command + "` shows what it waits for"}
 	}
 	cure := "unless that is still running, run `" + mark.Command + "` again"
-	if v.Spec.Role == v1alpha1.Incoming && l.Live != nil {
+	if v.Spec.Role == v1alpha1.Incoming && l.Live != nil && l.Live.Volume != v {
 		cure += "; with --cancel it keeps the present data"
 	}
 	return &Trouble{fmt.Sprintf("it is being given the data of %s, in %s on %s, and that has not finished", mark.From, v.Name, v.Spec.Node), cure}
@@ -171,7 +171,7 @@ func TakeOverTrouble(l lineage.Lineage) *Trouble {
 // names has taken over since. The controller ends a failover of that kind itself.
 func Overtaken(l lineage.Lineage) bool {
 	v := l.TakingOver()
-	return v != nil && v != Promoted(l) && l.Live.Serves() && l.Live.Volume == nil && l.Live.Epoch > v.Spec.Epoch
+	return v != nil && v != Promoted(l) && l.Live.Serves() && l.Live.Volume == nil && l.Live.Epoch >= v.Spec.Epoch
 }
 
 // RecoveryTrouble says that a volume's objects have lost track of its data.

@@ -70,7 +70,7 @@ func TestItIsTooLateToCancelWhatADiskHasSwitched(t *testing.T) {
 	}
 }
 
-func TestATakeOverFromThePastDoesNotBarRecovery(t *testing.T) {
+func TestATakeOverFromThePastIsLeftToRecover(t *testing.T) {
 	for name, command := range map[string]func(Planner, Wish) error{
 		"again":  func(p Planner, wish Wish) error { return p.TakeOver([]Wish{wish}) },
 		"cancel": func(p Planner, wish Wish) error { return p.Cancel([]Present{wish.Present}) },
@@ -85,12 +85,8 @@ func TestATakeOverFromThePastDoesNotBarRecovery(t *testing.T) {
 				}
 			})
 			p, wish := w.planner()
-			if err := command(p, wish); err != nil || !strings.Contains(p.Steps[0].Text, "let go") {
-				t.Fatalf("%s, switched %t: got %v, and the steps %v", name, switched, err, p.Steps)
-			}
-			err := p.Run(t.Context(), io.Discard)
-			if l := w.survey().Lineage("pvc-1"); err == nil || !strings.Contains(err.Error(), "stowage recover") || l.TakingOver() != nil || l.Live.Epoch != 2 {
-				t.Errorf("%s, switched %t: got %v: %s", name, switched, err, w)
+			if err := command(p, wish); err == nil || !strings.Contains(err.Error(), "run `stowage recover`") {
+				t.Errorf("%s, switched %t: got %v, and the steps %v", name, switched, err, p.Steps)
 			}
 		}
 	}

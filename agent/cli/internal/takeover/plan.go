@@ -60,12 +60,11 @@ type Planner struct {
 // TakeOver plans the wishes, or what is left of them.
 func (p Planner) TakeOver(wishes []Wish) error {
 	run := ""
-	var claims []Present
 	for _, w := range wishes {
-		run, claims = cmp.Or(run, lineage.TakeOverOf(p.begun(w)).Run), append(claims, w.Present)
-	}
-	if p.letGo(claims) {
-		return nil
+		if err := w.checkNotOvertaken(); err != nil {
+			return err
+		}
+		run = cmp.Or(run, lineage.TakeOverOf(p.begun(w)).Run)
 	}
 	var groups []*group
 	var obstacles []error
@@ -83,34 +82,6 @@ func (p Planner) TakeOver(wishes []Wish) error {
 	}
 	p.Add("once the data has arrived, hold back new pods, "+stop+", set the present data aside, and switch", p.follow(groups))
 	return nil
-}
-
-// letGo plans to end the take-overs that an etcd of the past has brought back, if there are any.
-// They can neither go on nor be undone, and would keep `stowage recover` away for ever.
-func (p Planner) letGo(claims []Present) bool {
-	var names []string
-	claims = slices.DeleteFunc(slices.Clone(claims), func(present Present) bool { return !present.outrun() })
-	for _, present := range claims {
-		names = append(names, present.String())
-	}
-	if len(names) == 0 {
-		return false
-	}
-	p.Add("let go of the outdated restore of "+strings.Join(names, " and ")+", and change no data", func(ctx context.Context) error {
-		for _, present := range claims {
-			err := plan.Edit(ctx, p.Client.Volumes(), present.Copies.TakingOver(), func(v *v1alpha1.Volume) error {
-				mark := lineage.TakeOverOf(v)
-				mark.Saved, mark.Ended = nil, true
-				mark.Put(v)
-				return nil
-			})
-			if err != nil {
-				return err
-			}
-		}
-		return errors.New("that is done, but the newest data is in a copy that no object names; run `stowage recover`")
-	})
-	return true
 }
 
 // begun returns the Volume that an earlier run has made for a wish, if that can go on.
@@ -240,12 +211,12 @@ func (p Planner) notePods(placed *placement.Plan) {
 
 // Cancel plans to give up the take-overs of some claims, all or none.
 func (p Planner) Cancel(claims []Present) error {
-	if p.letGo(claims) {
-		return nil
-	}
 	g := &group{cancel: true}
 	var names []string
 	for _, present := range claims {
+		if err := present.checkNotOvertaken(); err != nil {
+			return err
+		}
 		v := present.Copies.TakingOver()
 		if switched(v, present.Copies) {
 			return fmt.Errorf("%w: claim %s; finish with `%s`", errTooLate, present, lineage.TakeOverOf(v).Command)

@@ -63,10 +63,11 @@ func Find(c *placement.Cluster, pvc *corev1.PersistentVolumeClaim) (Present, err
 	return p, nil
 }
 
-// outrun reports whether a copy that no object names has taken over since the claim's take-over began.
-func (p Present) outrun() bool {
-	v, live := p.Copies.TakingOver(), p.Copies.Live
-	return v != nil && live.Serves() && live.Volume == nil && live.Epoch >= v.Spec.Epoch
+func (p Present) checkNotOvertaken() error {
+	if inventory.Overtaken(p.Copies) {
+		return fmt.Errorf("the restore of %s is out of date, and its newest data is in a copy that no object names; run `stowage recover`", p)
+	}
+	return nil
 }
 
 // model returns the Volume that says most of what the claim's storage is like, or nil.
