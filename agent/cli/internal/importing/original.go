@@ -40,6 +40,15 @@ func Copied(in *inventory.Inventory, pv *corev1.PersistentVolume) bool {
 // replacing its claim. It may then have no claim, and yet hold the only whole copy.
 func Interrupted(pv *corev1.PersistentVolume) bool { return pv.Annotations[savedClaim] != "" }
 
+// InterruptedFor returns the claim that such an import is to create, or nil.
+func InterruptedFor(pv *corev1.PersistentVolume) *corev1.PersistentVolumeClaim {
+	if pv.Spec.ClaimRef == nil {
+		return nil
+	}
+	claim, _ := savedOn(pv, pv.Spec.ClaimRef.Namespace)
+	return claim
+}
+
 // Unfinished returns the claim whose import a Volume belongs to, if that has not ended, or "".
 func Unfinished(v *v1alpha1.Volume) string {
 	switch {

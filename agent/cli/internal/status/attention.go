@@ -3,7 +3,6 @@ package status
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -105,29 +104,10 @@ func (f *findings) checkVolume(v *v1alpha1.Volume) {
 		f.checkHealth(object, v)
 	}
 	if claim := importing.Unfinished(v); claim != "" {
-		cure := fmt.Sprintf("unless it is still running, run `stowage import %s -n %s` again", claim, v.Spec.Claim.Namespace)
-		if f.givenUp(v) {
-			cure = fmt.Sprintf("the claim has been deleted, and the original keeps its files, so run `stowage discard %s`", v.Name)
-		}
-		f.report(object, node, "its import has not finished", cure)
+		f.checkImport(object, v, claim)
 	} else if v1alpha1.IsEstablished(v) && v.Spec.Order == nil && f.alone(v) {
 		f.checkAlone(object, l, l.Find(v))
 	}
-}
-
-// givenUp reports whether the claim of a directory's import was deleted before the last pass, and not by the import.
-func (f *findings) givenUp(v *v1alpha1.Volume) bool {
-	claim, source := v.Spec.Claim, v.Spec.Source
-	if source == nil || source.Final || v.Spec.Role != v1alpha1.Incoming || f.Claim(claim.Namespace, claim.Name) != nil || f.Lineage(v.Spec.Handle).Live != nil {
-		return false
-	}
-	return slices.ContainsFunc(f.PersistentVolumes, func(pv *corev1.PersistentVolume) bool { return namesClaim(pv, claim) }) &&
-		!slices.ContainsFunc(f.PersistentVolumes, func(pv *corev1.PersistentVolume) bool { return namesClaim(pv, claim) && importing.Interrupted(pv) })
-}
-
-func namesClaim(pv *corev1.PersistentVolume, claim v1alpha1.ClaimReference) bool {
-	ref := pv.Spec.ClaimRef
-	return ref != nil && ref.Namespace == claim.Namespace && ref.Name == claim.Name
 }
 
 func (f *findings) checkHealth(object string, v *v1alpha1.Volume) {
@@ -156,11 +136,13 @@ func (f *findings) checkPersistentVolume(pv *corev1.PersistentVolume) {
 	case importing.Superseded(f.Inventory, pv):
 		f.report(object, "", "it is the original of an imported claim, and still holds its files",
 			fmt.Sprintf("once you trust the copy, run `stowage discard %s`", pv.Name))
+	case importing.Interrupted(pv):
+		f.checkOriginal(pv)
 	case f.misbound(pv):
 		v := f.Active(handle)
 		f.report(object, v.Spec.Node, fmt.Sprintf("it does not let pods have %s on %s, the volume of claim %s", v.Name, v.Spec.Node, inventory.ClaimKey(f.ClaimOf(pv))),
 			"unless a command is still running, run `stowage recover`")
-	case handle == "" || pv.DeletionTimestamp != nil || importing.Interrupted(pv):
+	case handle == "" || pv.DeletionTimestamp != nil:
 	case len(f.Lineage(handle).Copies) == 0:
 		giveUp := fmt.Sprintf("run `stowage discard %s`, which erases nothing", pv.Name)
 		if f.ClaimOf(pv) != nil {

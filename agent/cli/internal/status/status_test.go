@@ -264,7 +264,16 @@ func TestAttention(t *testing.T) {
 			Name: "import that has deleted its claim", Want: []string{"run `stowage import data -n shop` again"},
 			Change: func(o *objects) {
 				importing(o)
-				o.Claims, o.PersistentVolumes[0].Annotations = nil, map[string]string{v1alpha1.Driver + "/import-claim": "{}"}
+				o.Claims, o.PersistentVolumes[0].Annotations = nil, map[string]string{v1alpha1.Driver + "/import-claim": `{"spec": {"volumeName": "pvc-2"}}`}
+			},
+		},
+		{
+			Name: "import that lacks only its last write", Want: []string{"run `stowage import data -n shop` again"},
+			Change: func(o *objects) {
+				original := o.PersistentVolumes[0].DeepCopy()
+				original.Name, original.Spec.CSI = "original", nil
+				original.Annotations = map[string]string{v1alpha1.Driver + "/import-claim": `{"metadata": {"name": "data"}, "spec": {"volumeName": "pvc-1"}}`}
+				o.PersistentVolumes = append(o.PersistentVolumes, original)
 			},
 		},
 		{Name: "reserved for a claim that never came", Change: reserve, Want: []string{"run `stowage recover --claims -n shop`"}},

@@ -105,7 +105,14 @@ func TestImportResumes(t *testing.T) {
 	u.Kubectl("wait", "--for=delete", "pvc/data")
 
 	u.sees("status", "its import has not finished")
+	saved := u.Kubectl("get", "pv", original, "-o", `jsonpath={.metadata.annotations.stowage\.dev/import-claim}`)
 	u.does("import data --yes", "with class stowage-directory")
+
+	// This leaves the original as it is when the command dies just before its last write.
+	u.Kubectl("annotate", "pv", original, "stowage.dev/import-claim="+saved, "stowage.dev/imported-to-")
+	u.does("move data --to node1")
+	u.sees("status", "run `stowage import data -n "+u.Namespace+"` again")
+	u.does("import data --yes", "whose volume has moved on since")
 	u.Run("app", "data")
 	u.equal("the table", u.Exec("app", "md5sum < /data/db/table"), u.OnHost("node2", "md5sum < "+dir+"/db/table"))
 	u.equal("the backend", u.VolumeOf("data").Spec.Backend, "directory")
