@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -224,11 +225,16 @@ func TestAPodThatWaitsForAFrozenFilesystemIsResumed(t *testing.T) {
 	pod := n.NewPod(c, other)
 	writer := pod.Write()
 	n.Check(mount.Freeze(pod.Dirs[1]))
+	// The writer cannot be killed until then.
+	thaw := sync.OnceFunc(func() { n.Check(mount.Thaw(pod.Dirs[1])) })
+	t.Cleanup(thaw)
 	n.Eventually(func() error {
-		return exec.Command("sh", "-c", `grep -qh 'percpu_rwsem_wait\|sb_start_write' /proc/$0/task/*/wchan`, strconv.Itoa(writer.Process.Pid)).Run()
+		// On Linux 5.10 only the stack tells.
+		const waits = `grep -qs 'percpu_rwsem_wait\|sb_start_write' /proc/$0/task/*/wchan /proc/$0/task/*/stack`
+		return exec.Command("sh", "-c", waits, strconv.Itoa(writer.Process.Pid)).Run()
 	})
 	err := snapshotWithin(t, n, c, 100*time.Millisecond)
-	n.Check(mount.Thaw(pod.Dirs[1]))
+	thaw()
 	n.Refused(volume.ErrFreezeLimit, err)
 	wantResumed(n, pod)
 }
