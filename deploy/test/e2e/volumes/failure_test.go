@@ -13,6 +13,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/kube/claimlock"
@@ -62,8 +63,12 @@ func TestHundredClaimsWhileTheLockHolderIsKilled(t *testing.T) {
 	resume2()
 
 	c.Eventually("all claims to be bound", func() error {
-		if bound := len(claimsIn(t, c, corev1.ClaimBound)); bound < claims {
-			return fmt.Errorf("%d are", bound)
+		// A scheduler up to 1.34 can miss this mark if it comes just as it looks at a pod, and then waits five minutes.
+		bound := slices.DeleteFunc(claimsIn(t, c, corev1.ClaimBound), func(claim corev1.PersistentVolumeClaim) bool {
+			return !metav1.HasAnnotation(claim.ObjectMeta, storagehelpers.AnnBindCompleted)
+		})
+		if len(bound) < claims {
+			return fmt.Errorf("%d are", len(bound))
 		}
 		return nil
 	})
