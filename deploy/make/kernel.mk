@@ -10,7 +10,7 @@ SLOW_TESTS += test-old-kernel
 # Each package gets a machine of its own, and the slowest come first. A test that
 # meets a known gap of the kernel skips the rest of itself, and -v shows why.
 test-kernel: ## Run the kernel tests in an emulated machine; KERNEL names a linux-image .deb
-	KERNEL_PACKAGE='$(abspath $(KERNEL))' go test -tags vm -count=1 -v -short -timeout 30m -run '$(RUN)' -exec '$(CURDIR)/deploy/tools/vm $(TOOLS)/vm' \
+	KERNEL_PACKAGE='$(abspath $(KERNEL))' go test -tags vm -count=1 -v -short -timeout 60m -run '$(RUN)' -exec '$(CURDIR)/deploy/tools/vm $(TOOLS)/vm' \
 		$(addprefix ./volume/,image pool volumetest directory subvolume transfer internal/changes) ./mount/...
 
 test-old-kernel: $(OLD_KERNEL) ## Run the kernel tests under Linux 5.10

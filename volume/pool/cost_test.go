@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"stowage.dev/stowage/fakes/need"
 	"stowage.dev/stowage/fakes/scratch"
 	"stowage.dev/stowage/mount"
 	"stowage.dev/stowage/volume"
@@ -161,6 +162,9 @@ func TestSharedBlocksAreCountedOnce(t *testing.T) {
 			write(24 * mib)
 			first, second := n.Must(n.TrySnapshot(c)), n.Must(n.TrySnapshot(c))
 			shows(n, before, 24*mib, 24*mib, 2*mib)
+			if c.Thin {
+				need.Linux(t, 6, 1, "a thin image's snapshot on btrfs is counted for blocks that it shares")
+			}
 			write(8 * mib)
 			third := n.Must(n.TrySnapshot(c))
 			shows(n, before, 32*mib, 32*mib, 2*mib)
