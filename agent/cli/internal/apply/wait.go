@@ -71,7 +71,7 @@ func checkBindable(ctx context.Context, c *client.Set, claim *corev1.PersistentV
 func progress(claim *corev1.PersistentVolumeClaim) (string, error) {
 	key, want := inventory.ClaimKey(claim), claim.Spec.Resources.Requests.Storage()
 	switch {
-	case claim.Status.Phase != corev1.ClaimBound:
+	case !inventory.StaysBound(claim):
 		return fmt.Sprintf("claim %s to bind", key), nil
 	case claim.Status.Capacity.Storage().Cmp(*want) >= 0:
 		return "", nil

@@ -5,7 +5,21 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
 )
+
+var completed = map[string]string{storagehelpers.AnnBindCompleted: "yes"}
+
+func TestWaitOutlastsABinderThatIsBehind(t *testing.T) {
+	claim := &corev1.PersistentVolumeClaim{Status: corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound}}
+	if pending, err := progress(claim); pending == "" || err != nil {
+		t.Errorf("before the binder has completed the binding: got %q, %v", pending, err)
+	}
+	claim.Annotations = completed
+	if pending, err := progress(claim); pending != "" || err != nil {
+		t.Errorf("afterwards: got %q, %v", pending, err)
+	}
+}
 
 func TestWaitEndsOnlyOnARequestThatCannotBeMet(t *testing.T) {
 	const infeasible, going = corev1.PersistentVolumeClaimControllerResizeInfeasible, corev1.PersistentVolumeClaimControllerResizeInProgress
@@ -28,7 +42,7 @@ func TestWaitEndsOnlyOnARequestThatCannotBeMet(t *testing.T) {
 			Phase: corev1.ClaimBound, Capacity: size("1Gi"),
 			Conditions: []corev1.PersistentVolumeClaimCondition{{Type: corev1.PersistentVolumeClaimControllerResizeError, Reason: string(c.state)}},
 		}}
-		claim.Spec.Resources.Requests = size("2Gi")
+		claim.Annotations, claim.Spec.Resources.Requests = completed, size("2Gi")
 		if c.allocated != "" {
 			claim.Status.AllocatedResources = size(c.allocated)
 			claim.Status.AllocatedResourceStatuses = map[corev1.ResourceName]corev1.ClaimResourceStatus{corev1.ResourceStorage: c.state}

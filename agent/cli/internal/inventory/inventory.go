@@ -8,7 +8,9 @@ import (
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/internal/class"
@@ -204,6 +206,12 @@ func (in *Inventory) ReadyControllers() []string {
 		}
 	}
 	return names
+}
+
+// StaysBound reports whether a claim's binding is complete. The provisioner sets the phase
+// ahead of a binder that has fallen behind, and that one may set it back to Pending for a while.
+func StaysBound(c *corev1.PersistentVolumeClaim) bool {
+	return c.Status.Phase == corev1.ClaimBound && metav1.HasAnnotation(c.ObjectMeta, storagehelpers.AnnBindCompleted)
 }
 
 // ClaimKey returns a claim's namespace and name, which print as namespace/name.

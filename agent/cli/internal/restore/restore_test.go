@@ -182,7 +182,10 @@ func TestInPlace(t *testing.T) {
 func TestWhatCountsAsRestored(t *testing.T) {
 	onNode := func(f *filling) { f.claim.Annotations[storagehelpers.AnnSelectedNode] = "n1" }
 	bound := func(name string) func(*filling) {
-		return func(f *filling) { f.claim.Spec.VolumeName, f.claim.Status.Phase = name, corev1.ClaimBound }
+		return func(f *filling) {
+			f.claim.Spec.VolumeName, f.claim.Status.Phase = name, corev1.ClaimBound
+			f.claim.Annotations[storagehelpers.AnnBindCompleted] = "yes"
+		}
 	}
 	for name, test := range map[string]struct {
 		change func(*filling)
@@ -190,6 +193,7 @@ func TestWhatCountsAsRestored(t *testing.T) {
 		first, later string
 	}{
 		"bound":             {bound("pvc-1"), "Restored", "ended"},
+		"the binder lags":   {func(f *filling) { bound("pvc-1")(f); clear(f.claim.Annotations) }, "to be filled", "to be filled"},
 		"bound to another":  {bound("spare"), "does not have the backup's data", ""},
 		"replaced":          {func(f *filling) { bound("pvc-1")(f); f.claim.Spec.DataSourceRef = nil }, "--in-place", ""},
 		"deleted":           {func(f *filling) { f.claim = nil }, "was deleted", ""},

@@ -41,7 +41,7 @@ func (r *restorer) filled(ctx context.Context, i item) (pending string, err erro
 	if f.claim, err = client.Lookup(ctx, r.client.Kube.CoreV1().PersistentVolumeClaims(i.to.Namespace).Get, i.to.Name); err != nil {
 		return "", err
 	}
-	if f.claim != nil && f.claim.Status.Phase != corev1.ClaimBound {
+	if f.claim != nil && !inventory.StaysBound(f.claim) {
 		if err := f.lookCloser(ctx, r.client); err != nil {
 			return "", err
 		}
@@ -93,7 +93,7 @@ func (r *restorer) judge(i item, f filling) (pending string, err error) {
 		return "", fmt.Errorf("claim %s was deleted before it was filled", i.to)
 	case inventory.BackupSource(f.claim) == "" && f.claim.Annotations[restoredAnnotation] != i.data():
 		return "", errOccupied(i)
-	case f.claim.Status.Phase == corev1.ClaimBound:
+	case inventory.StaysBound(f.claim):
 		if err = checkBound(i, f.claim); err == nil {
 			r.news.Tell(subject, "Restored")
 		}
