@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
 )
@@ -165,6 +167,10 @@ func (c *Test) Bound(name string) (pv *corev1.PersistentVolume) {
 		}
 		if claim.Status.Phase != corev1.ClaimBound {
 			return fmt.Errorf("it is %s", claim.Status.Phase)
+		}
+		// The provisioner sets the phase ahead of a binder that has fallen behind, and that one has yet to write.
+		if !metav1.HasAnnotation(claim.ObjectMeta, storagehelpers.AnnBindCompleted) {
+			return errors.New("the binder has not completed the binding")
 		}
 		pv, err = c.Kube.CoreV1().PersistentVolumes().Get(c.Ctx, claim.Spec.VolumeName, metav1.GetOptions{})
 		return err
