@@ -65,6 +65,7 @@ func Main(m *testing.M, options Options) {
 		return sandbox.Down(context.Background(), dir)
 	}
 	exit := func(status int, err error) {
+		printReports()
 		if err := errors.Join(err, takeDown()); err != nil {
 			fmt.Fprintln(os.Stderr, "e2e:", err)
 			status = 1

@@ -6,28 +6,29 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync/atomic"
-	"testing"
+	"sync"
 	"time"
 
 	"stowage.dev/stowage/deploy/test/internal/sandbox"
 )
 
-// notedFailure keeps what ended a test, to be said again after the report: a CI log may keep only the end.
-type notedFailure struct {
-	testing.TB
-	text atomic.Pointer[string]
+// reports are those of the tests that failed. They are printed when all tests have ended,
+// so that each failure stays beside its FAIL line: a CI log may keep only the lines around that.
+var reports struct {
+	sync.Mutex
+	strings.Builder
 }
 
-func (n *notedFailure) Fatal(args ...any) {
-	n.Helper()
-	n.Fatalf("%s", fmt.Sprint(args...))
+func keepReport(test, report string) {
+	reports.Lock()
+	defer reports.Unlock()
+	fmt.Fprintf(&reports, "\n=== REPORT %s\n%s", test, report)
 }
 
-func (n *notedFailure) Fatalf(format string, args ...any) {
-	n.Helper()
-	n.text.Store(new(fmt.Sprintf(format, args...)))
-	n.TB.Fatalf(format, args...)
+func printReports() {
+	reports.Lock()
+	defer reports.Unlock()
+	fmt.Print(reports.String())
 }
 
 // report describes a namespace and Stowage's own state, to explain a failure.

@@ -41,11 +41,10 @@ type Test struct {
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // New gives a test its own namespace. When the test ends the namespace is deleted,
-// and if the test failed its events and Stowage's logs are shown first.
+// and if the test failed its events and Stowage's logs are kept for a report first.
 func New(t testing.TB) *Test {
 	t.Helper()
-	noted := &notedFailure{TB: t}
-	c := &Test{Cluster: shared, Ctx: context.Background(), t: noted}
+	c := &Test{Cluster: shared, Ctx: context.Background(), t: t}
 	name := notInName.ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "-")
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: fmt.Sprintf("%.24s-", strings.Trim(name, "-"))}}
 	c.Namespace = Must(c.Kube.CoreV1().Namespaces().Create(c.Ctx, namespace, metav1.CreateOptions{}))(t).Name
@@ -54,13 +53,10 @@ func New(t testing.TB) *Test {
 	c.Standbys = typed[v1alpha1.Standby, v1alpha1.StandbyList](c.Cluster, "standbys", c.Namespace)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(c.report(c.Ctx, c.Namespace))
+			keepReport(t.Name(), c.report(c.Ctx, c.Namespace))
 		}
 		if err := c.deleteNamespace(); err != nil {
 			t.Error(err)
-		}
-		if failure := noted.text.Load(); failure != nil {
-			t.Log("the failure was:", *failure)
 		}
 	})
 	c.Eventually("the namespace's service account", func() error {
