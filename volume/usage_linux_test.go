@@ -149,3 +149,20 @@ func TestADirectoryWithNoLimitIsFullOnlyWithItsDisk(t *testing.T) {
 	useAllInodes(n, target)
 	says(t, n, c, "the disk of pool test is out of inodes")
 }
+
+func TestADirectoryOnBtrfsHasNoInodesToRunOutOf(t *testing.T) {
+	t.Parallel()
+	n := volumetest.NewNode(t, volumetest.Subject{
+		Backend: directory.New(), Record: volume.Record{Quota: volume.QuotaPreferred, Size: 64 * mib}, Disk: scratch.Spec{Filesystem: "btrfs"},
+	})
+	c := n.Create()
+	target := n.Publish(c)
+	for i := range 20 {
+		n.Check(os.WriteFile(filepath.Join(target, strconv.Itoa(i)), nil, 0o600))
+	}
+	usage, err := n.Store.Usage(t.Context(), c.Key)
+	n.Check(err)
+	if _, inodes := usage.Shares(); inodes > 0 || usage.Inodes > 0 || usage.Full() != nil {
+		t.Errorf("got %+v", usage)
+	}
+}

@@ -128,10 +128,12 @@ func (Base) InUse(c volume.Copy) (bool, error) {
 // Usage returns the figures of a tree that holds so many bytes and inodes.
 func Usage(c volume.Copy, bytes, inodes int64) (volume.Usage, error) {
 	disk, err := mount.SpaceAt(c.Dir)
-	return volume.Usage{
-		Bytes: c.Size, UsedBytes: bytes, AvailableBytes: max(0, min(c.Size-bytes, disk.AvailableBytes)),
-		Inodes: inodes + disk.FreeInodes, UsedInodes: inodes, FreeInodes: disk.FreeInodes,
-	}, err
+	usage := volume.Usage{Bytes: c.Size, UsedBytes: bytes, AvailableBytes: max(0, min(c.Size-bytes, disk.AvailableBytes))}
+	// btrfs has no limit on inodes, and reports that as none in all and none free.
+	if disk.Inodes > 0 {
+		usage.Inodes, usage.UsedInodes, usage.FreeInodes = inodes+disk.FreeInodes, inodes, disk.FreeInodes
+	}
+	return usage, err
 }
 
 // Loose returns the quota of a tree that is being filled from another of that size.
