@@ -1,12 +1,16 @@
 package copies
 
 import (
+	"context"
 	"os"
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/volume"
+	"stowage.dev/stowage/volume/directory"
 )
 
 func startWith(t *testing.T, handles ...string) node {
@@ -73,8 +77,26 @@ func TestTriesThatCostSomethingGrowRare(t *testing.T) {
 	}
 }
 
+// tooSlow is a backend whose every snapshot outlasts the freeze limit.
+type tooSlow struct{ *directory.Backend }
+
+func (tooSlow) Snapshot(context.Context, volume.Copy, volume.Copy, volume.Freeze) (time.Time, error) {
+	return time.Time{}, volume.ErrFreezeLimit
+}
+
 func TestAClonesSnapshotIsTriedAgainAfterTheFreezeLimit(t *testing.T) {
-	clone := &v1alpha1.Snapshot{Spec: v1alpha1.SnapshotSpec{CloneFor: &v1alpha1.ClaimReference{}}}
+	t.Parallel()
+	n := startOn(t, t.TempDir(), tooSlow{directory.New()})
+	n.ask("data", nil)
+	n.answer("data", v1alpha1.Ready, "")
+	v, _ := n.Objects.Volumes.Get("data")
+	clone := &v1alpha1.Snapshot{Spec: v1alpha1.SnapshotSpec{
+		Location: v.Spec.Location, Storage: v.Spec.Storage, Source: "data", CloneFor: &v1alpha1.ClaimReference{Namespace: "shop", Name: "copy", UID: "1"},
+	}}
+	clone.Name, clone.Spec.Handle = "for-copy", "for-copy"
+	_, err := n.Objects.Client.Snapshots().Create(t.Context(), clone, metav1.CreateOptions{})
+	n.check(err)
+	n.snapshot("for-copy", v1alpha1.Pending, v1alpha1.ReasonFreezeLimit)
 	if got := backOff(clone, v1alpha1.ReasonFreezeLimit, 0); got != time.Minute {
 		t.Errorf("it waits for %s", got)
 	}

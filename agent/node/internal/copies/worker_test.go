@@ -49,11 +49,13 @@ func start(t *testing.T) node {
 	return startIn(t, t.TempDir())
 }
 
-func startIn(t *testing.T, dir string) node {
+func startIn(t *testing.T, dir string) node { return startOn(t, dir, directory.New()) }
+
+func startOn(t *testing.T, dir string, backend volume.Backend) node {
 	n := node{t: t, passes: make(chan error)}
 	set, err := client.New(apiserver.Start(t).Config())
 	n.check(err)
-	store := pool.NewStore(pool.Options{StateDir: t.TempDir(), KubeletDir: t.TempDir(), Backends: []volume.Backend{directory.New()}})
+	store := pool.NewStore(pool.Options{StateDir: t.TempDir(), KubeletDir: t.TempDir(), Backends: []volume.Backend{backend}})
 	n.check(store.Open(t.Context(), pool.Config{Name: "default", Path: filepath.Join(dir, "pool"), Create: true, Volatile: true, Reserve: "0"}).Err)
 	n.Worker = New(Options{Store: store, Objects: own.New(set, "a"), Pools: n, Filler: n, Events: events.Wrap(&record.FakeRecorder{})})
 	n.check(n.Objects.Start(t.Context()))
