@@ -151,8 +151,11 @@ func (a *app) statefulSet() *appsv1.StatefulSet {
 	selector, template := e2e.Template(a.name, "", e2e.WithImage(writerImage.Name))
 	pod := &template.Spec
 	container := &pod.Containers[0]
-	container.Env = []corev1.EnvVar{{Name: "NODE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "spec.nodeName"}}}}
-	container.Command = []string{"writer", "--notes=/notes", "--name=" + a.name, "--node=$(NODE)"}
+	container.Env = []corev1.EnvVar{
+		{Name: "NODE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "spec.nodeName"}}},
+		{Name: "POD", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}}},
+	}
+	container.Command = []string{"writer", "--notes=/notes", "--name=" + a.name, "--node=$(NODE)", "--pod=$(POD)"}
 	if backend := a.claims[0].class.backend; backend == directoryBackend || backend == subvolumeBackend && a.isPair() {
 		container.Command = append(container.Command, "--rest="+rest)
 	}

@@ -7,6 +7,7 @@ import (
 	"flag"
 	"log"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -23,10 +24,18 @@ func main() {
 	notes := flag.String("notes", "", "the directory for the notes, outside the volumes")
 	name := flag.String("name", "", "the workload's name")
 	node := flag.String("node", "", "the node's name")
+	pod := flag.String("pod", "", "the pod's UID")
 	rest := flag.Duration("rest", pause, "the pause after every few records")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
+	// The lock is the pod's own, so that the ledger still sees two pods that write at once.
+	ctx, release, err := alone(ctx, filepath.Join(*notes, *pod))
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer release()
 
 	// Each argument is a file or a block device.
 	w, err := ledger.Open(flag.Args(), *notes, *name, *node)
