@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -156,6 +157,7 @@ func assemble(ctx context.Context, options Options, store *pool.Store) (*agent, 
 	})
 	a.csi = &driver.Service{
 		Node: options.Name, Store: store, Events: recorder, Opened: a.opened, Changed: a.worker.Changed,
+		Proc:   filepath.Join("/", options.HostRoot, "proc"),
 		Plugin: claim.Plugin{Resolver: claim.Resolver{Cluster: set.Kube.CoreV1(), Driver: v1alpha1.Driver}, Real: store},
 	}
 	measured := &collector{pools: a.pools.Infos, volumes: a.objects.Volumes.List, store: store}

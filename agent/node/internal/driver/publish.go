@@ -134,6 +134,9 @@ func (s *Service) unpublish(ctx context.Context, handle, target string) error {
 		return err
 	}
 	defer leave()
+	if err := checkStopped(s.Proc, target); err != nil {
+		return err
+	}
 	cleaner, err := s.Plugin.NewCleaner(handle)
 	if err != nil {
 		return err

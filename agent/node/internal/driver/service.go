@@ -39,6 +39,8 @@ type Service struct {
 	Plugin volume.Plugin
 	Store  Store
 	Events *events.Recorder
+	// Proc is where the host's processes show. If it is empty, none is looked for.
+	Proc string
 	// Opened is closed once the pools have been read. If nil, they have been.
 	Opened <-chan struct{}
 	// Changed is told of each volume that was mounted or unmounted.
