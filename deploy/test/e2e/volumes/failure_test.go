@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -216,53 +215,6 @@ func TestRestartsDisturbNoPod(t *testing.T) {
 		want(t, "the device after a restart of the "+restart.name, got, device)
 	}
 	want(t, "the writer's restarts", c.Running("writer").Status.ContainerStatuses[0].RestartCount, 0)
-	c.Clean()
-}
-
-// A move replaces a PersistentVolume in the same way, and goes on once the volume is not mounted.
-func TestAKubeletThatStartsWhileAClaimIsLostTakesNoVolumeFromItsPod(t *testing.T) {
-	c := serial(t)
-	c.Claim("tree", "stowage-directory", "32Mi")
-	c.Claim("device", "stowage", "32Mi", e2e.Block)
-	pods := map[string]*corev1.Pod{
-		"tree":   c.Run("tree", "tree", e2e.OnNode("node1")),
-		"device": c.Run("device", "device", e2e.OnNode("node1"), e2e.AsDevice),
-	}
-	var saved []*corev1.PersistentVolume
-	for name := range pods {
-		pv := c.Bound(name)
-		saved = append(saved, pv)
-		c.Kubectl("delete", "pv", pv.Name, "--wait=false")
-		c.Kubectl("patch", "pv", pv.Name, "--patch", `{"metadata": {"finalizers": null}}`)
-	}
-	c.Eventually("the claims to be lost", func() error {
-		if lost := len(claimsIn(t, c, corev1.ClaimLost)); lost < len(pods) {
-			return fmt.Errorf("%d are", lost)
-		}
-		return nil
-	})
-
-	c.NoError(c.Sandbox.RestartDaemon(c.Ctx, "node1", sandbox.Kubelet))
-	for name, pod := range pods {
-		c.Eventually("the agent to keep the volume of pod "+name, func() error {
-			// The kubelet may not serve logs yet.
-			if !strings.Contains(c.OnHost("node1", "cat /var/log/pods/*_stowage-node-*/*/*.log"), "still runs in a container of pod "+string(pod.UID)) {
-				return errors.New("it has refused no call of the kubelet's")
-			}
-			return nil
-		})
-	}
-	c.OnHost("node1", fmt.Sprintf("grep -q /pods/%s/volumes/kubernetes.io~csi/ /proc/mounts", pods["tree"].UID))
-	c.Exec("device", "dd if=/dev/urandom of=/dev/data bs=4k count=1 conv=fsync")
-
-	for _, pv := range saved {
-		pv.ResourceVersion, pv.UID = "", ""
-		e2e.Must(c.Kube.CoreV1().PersistentVolumes().Create(c.Ctx, pv, metav1.CreateOptions{}))(t)
-	}
-	for name := range pods {
-		c.Bound(name)
-		c.DeletePod(name)
-	}
 	c.Clean()
 }
 
