@@ -14,7 +14,7 @@ import (
 //
 // If the kubelet is killed while it starts a container, containerd can call the container
 // exited and leave it running. The pod then gets a second one.
-func alone(ctx context.Context, path string) (_ context.Context, release func() error, err error) {
+func alone(ctx context.Context, path string) (_ context.Context, release func(), err error) {
 	lock, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, nil, err
@@ -34,5 +34,5 @@ func alone(ctx context.Context, path string) (_ context.Context, release func() 
 			time.Sleep(time.Second)
 		}
 	}()
-	return ctx, lock.Close, unix.Flock(int(lock.Fd()), unix.LOCK_EX)
+	return ctx, func() { _ = lock.Close() }, unix.Flock(int(lock.Fd()), unix.LOCK_EX)
 }

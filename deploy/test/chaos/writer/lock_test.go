@@ -21,7 +21,7 @@ func TestASecondWriterInAPodEndsTheFirstBeforeItStarts(t *testing.T) {
 		// This is its last record.
 		time.Sleep(pause)
 		ended.Store(true)
-		_ = release()
+		release()
 	}()
 	second, _, err := alone(t.Context(), path)
 	if err != nil || !ended.Load() || second.Err() != nil {
