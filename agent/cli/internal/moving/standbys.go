@@ -75,6 +75,9 @@ func (r *relocation) fate(cluster *placement.Cluster, in *inventory.Inventory, g
 		if l.Current() == nil || !l.Live.Serves() {
 			return "", errors.New("it may be the last good copy, since the volume is out of reach")
 		}
+		if r.holdsUpMove(l) {
+			return "", errors.New("it is replaced only once the claim's move here has ended; cancel that, or undrain to let it finish")
+		}
 		if claim == nil || v.Spec.Role != v1alpha1.StandingBy || r.successor(l) != nil {
 			continue
 		}
@@ -96,6 +99,13 @@ func (r *relocation) fate(cluster *placement.Cluster, in *inventory.Inventory, g
 		return "", err
 	}
 	return "is made anew on " + placed.Node + ", and then erased here", nil
+}
+
+// holdsUpMove reports whether a volume is on its way into the scope. Its move then waits for
+// the scope to reopen, and its standby for the move.
+func (r *relocation) holdsUpMove(l lineage.Lineage) bool {
+	c := l.Destination()
+	return c != nil && c.Standing == lineage.Arriving && r.holds(c.Node, c.Pool)
 }
 
 // successor returns a volume's standby outside the scope, or nil.
@@ -154,5 +164,8 @@ func (r *relocation) pending(l lineage.Lineage, planned *v1alpha1.Volume, news *
 		}
 		return "node " + next.Node + " to fill the standby of claim " + subject, stuck
 	}
-	return "the controller to replace the standby of claim " + subject, !l.Moving()
+	if l.Moving() {
+		news.Tell(subject, "its standby is replaced once its move has ended")
+	}
+	return "the controller to replace the standby of claim " + subject, !l.Moving() || r.holdsUpMove(l)
 }

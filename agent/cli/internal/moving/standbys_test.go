@@ -28,6 +28,17 @@ func successorOnN3(o *inventory.Objects) *v1alpha1.Volume {
 	return v
 }
 
+// movingTo has the claim, whose standby is on n2, on its way to a node.
+func movingTo(node string) func(*inventory.Objects) {
+	return func(o *inventory.Objects) {
+		thirdNode(o)
+		v := o.Volumes[0].DeepCopy()
+		v.Name, v.Spec.Epoch, v.Spec.Node, v.Spec.PoolID, v.Status = "pvc-1.2", 2, node, "id-"+node, v1alpha1.VolumeStatus{}
+		v.Spec.Role, v.Labels = v1alpha1.Incoming, map[string]string{v1alpha1.MoveLabel: "1"}
+		o.Volumes = append(o.Volumes, v)
+	}
+}
+
 func TestDrainMovesNoStandby(t *testing.T) {
 	it.Run(t, func(in *inventory.Inventory) []string {
 		cluster := placement.New(placement.Objects{
@@ -41,6 +52,7 @@ func TestDrainMovesNoStandby(t *testing.T) {
 		{Name: "none", Change: it.Standby, Want: []string{"[] [] []", "`stowage standby data --remove -n shop` does without it"}},
 		{Name: "pinned", Change: func(o *inventory.Objects) { thirdNode(o); o.Standbys[0].Spec.Node = "n2" }, Want: []string{"[] [] []", "its Standby names n2"}},
 		{Name: "begun", Change: func(o *inventory.Objects) { successorOnN3(o) }, Want: []string{"[] [] []", "is erased here once"}},
+		{Name: "moving here", Change: movingTo("n2"), Want: []string{"is just arriving", "cancel that, or undrain to let it finish"}},
 		{Name: "the last good copy", Change: it.Stranded, Want: []string{"[] [] []", "may be the last good copy"}},
 	})
 }
@@ -56,6 +68,8 @@ func TestDrainWaitsForAStandbyToLeave(t *testing.T) {
 	}, []it.Case{
 		{Name: "no successor", Change: it.Standby, Want: []string{"the controller to replace", "stuck"}},
 		{Name: "filling", Change: func(o *inventory.Objects) { successorOnN3(o) }, Want: []string{"node n3 to fill"}},
+		{Name: "moving elsewhere", Change: movingTo("n3"), Want: []string{"the controller to replace"}},
+		{Name: "moving here", Change: movingTo("n2"), Want: []string{"the controller to replace", "stuck"}},
 		{Name: "ordered", Change: func(o *inventory.Objects) {
 			it.Standby(o)
 			o.Volumes[1].Spec.Order = o.Volumes[1].Spec.OrderTo(v1alpha1.Erase)
