@@ -142,3 +142,20 @@ func TestAStandbyGoesWhereItsPodCouldRunAndLeavesADrainedNode(t *testing.T) {
 	s.says("pinned", "cannot run there")
 	s.clean()
 }
+
+// The move waits for the node to reopen, and the standby there for the move.
+func TestADrainDoesNotWaitForAStandbyWhoseClaimIsMovingIn(t *testing.T) {
+	s := newScene(t)
+	t.Cleanup(func() { s.Stowage("undrain", "node3") })
+	sum := s.App("stowage")
+	s.Do("standby", "data", "--on", "node3", "--every", "10s")
+	s.change("data", `{"node": null}`)
+	s.Do("move", "data", "--to=node3", "--wait=false")
+	s.Kubectl("wait", "move", "data", "--for=jsonpath={.status.phase}=Waiting", "--timeout=2m")
+
+	s.Refuses("cancel that, or undrain to let it finish", "drain", "node3", "--yes")
+	s.Stowage("undrain", "node3")
+	s.Do("move", "data", "--evict")
+	s.Finds("app-0", "node3", sum)
+	s.clean()
+}
