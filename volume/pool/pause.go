@@ -6,18 +6,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"time"
 
 	"k8s.io/klog/v2"
 
+	"stowage.dev/stowage/internal/kubelet"
 	"stowage.dev/stowage/volume/internal/cgroup"
 	"stowage.dev/stowage/volume/internal/instant"
 )
-
-// podInTarget finds a pod's UID in the path at which the kubelet has a volume mounted.
-var podInTarget = regexp.MustCompile(`/pods/([^/]+)/volumes/[^/]+/[^/]+/mount$`)
 
 // pausedDir has an empty file for each pod that may be paused, named by its UID.
 func (s *Store) pausedDir() string { return filepath.Join(s.options.StateDir, "paused") }
@@ -68,8 +65,8 @@ func (t *taking) holdPods(ctx context.Context) (_ instant.Pods, err error) {
 		}
 		for _, target := range targets {
 			// Any other mount is not a pod's, and a write through it spoils the try.
-			if match := podInTarget.FindStringSubmatch(target); match != nil {
-				pods = append(pods, match[1])
+			if pod := kubelet.PodOf(target); pod != "" {
+				pods = append(pods, pod)
 			}
 		}
 	}

@@ -4,16 +4,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
 
+	"stowage.dev/stowage/internal/kubelet"
 	"stowage.dev/stowage/volume"
 )
-
-// targetOfPod finds the pod's UID in the kubelet's path for a filesystem, or for a device.
-var targetOfPod = regexp.MustCompile(`/pods/([^/]+)/volumes/[^/]+/[^/]+/mount$|/volumeDevices/publish/[^/]+/([^/]+)$`)
 
 // checkStopped fails while a container of a target's pod has a process.
 //
@@ -22,11 +19,11 @@ var targetOfPod = regexp.MustCompile(`/pods/([^/]+)/volumes/[^/]+/[^/]+/mount$|/
 // The target is all that shows them to the agent, so without it the copy would count as idle,
 // and be moved or erased under its writers.
 func checkStopped(proc, target string) error {
-	match := targetOfPod.FindStringSubmatch(target)
-	if match == nil || proc == "" {
+	pod := kubelet.PodOf(target)
+	if pod == "" || proc == "" {
 		return nil
 	}
-	pod, seen := match[1]+match[2], map[[2]string]bool{}
+	seen := map[[2]string]bool{}
 	// What cannot be read is no process, or one that has just ended.
 	entries, _ := os.ReadDir(proc)
 	for _, entry := range entries {
