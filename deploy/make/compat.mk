@@ -26,7 +26,7 @@ $(RELEASED)/source:
 	@git cat-file -e '$(RELEASE)^{commit}' 2>/dev/null || \
 		{ echo 'The released commit $(RELEASE) is not in this checkout. Use a git clone, and in a shallow one run: git fetch --unshallow' >&2; exit 1; }
 	rm -rf '$@.new' && mkdir -p '$@.new'
-	git archive $(RELEASE) go.mod go.sum agent volume mount fakes Dockerfile .dockerignore deploy/chart deploy/tools | tar -xC '$@.new'
+	git archive $(RELEASE) go.mod go.sum agent volume mount fakes $$(git ls-tree --name-only $(RELEASE) internal) Dockerfile .dockerignore deploy/chart deploy/tools | tar -xC '$@.new'
 	mv -T '$@.new' '$@'
 
 $(RELEASED)/stowage: | $(RELEASED)/source
