@@ -21,7 +21,7 @@ import (
 )
 
 // ruins is what was on the disks that are lost, as the disks themselves had it.
-type ruins struct{ poolIDs, claims sync.Map }
+type ruins struct{ poolIDs, claims, copies sync.Map }
 
 func (r *ruins) isLost(poolID string) bool {
 	_, found := r.poolIDs.Load(poolID)
@@ -34,6 +34,21 @@ func (r *ruins) held(claim advice.Claim) bool {
 	return found
 }
 
+// guardedBy reports whether a directory has a record of the very copy that such a disk had.
+// The agent keeps the seal that a read-only pool could not take, since the disk may come back.
+func (r *ruins) guardedBy(dir string) bool {
+	var record volume.Record
+	if readJSON(filepath.Join(dir, "record.json"), &record) != nil {
+		return false
+	}
+	_, found := r.copies.Load(identity(record))
+	return found
+}
+
+func identity(record volume.Record) string {
+	return fmt.Sprint(record.Key, record.Created.UnixNano())
+}
+
 // add reads the pool in a directory.
 func (r *ruins) add(dir string) error {
 	var marker struct{ ID string }
@@ -44,7 +59,11 @@ func (r *ruins) add(dir string) error {
 	records, err := filepath.Glob(filepath.Join(dir, "copies/*/record.json"))
 	for _, file := range records {
 		var record volume.Record
-		if readJSON(file, &record) == nil && record.Kind == volume.KindVolume && (record.Role == volume.Active || record.Role == volume.Incoming) {
+		if readJSON(file, &record) != nil {
+			continue
+		}
+		r.copies.Store(identity(record), true)
+		if record.Kind == volume.KindVolume && (record.Role == volume.Active || record.Role == volume.Incoming) {
 			r.claims.Store(advice.Claim{Namespace: record.Claim.Namespace, Name: record.Claim.Name}, true)
 		}
 	}

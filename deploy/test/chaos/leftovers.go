@@ -128,12 +128,16 @@ func (c *campaign) filesLeft(node string) error {
 		paths, err := filepath.Glob(root + pattern)
 		found = append(found, err)
 		for _, path := range paths {
-			if !slices.Contains([]string{"stowage-pool.json", "copies", "lost+found"}, filepath.Base(path)) {
+			if !slices.Contains([]string{"stowage-pool.json", "copies", "lost+found"}, filepath.Base(path)) && !c.isGuard(path) {
 				found = append(found, fmt.Errorf("%w: %s on %s", errFile, strings.TrimPrefix(path, root), node))
 			}
 		}
 	}
 	return errors.Join(found...)
+}
+
+func (c *campaign) isGuard(path string) bool {
+	return filepath.Base(filepath.Dir(path)) == "unsaved" && c.ruins.guardedBy(path)
 }
 
 func (c *campaign) mountsLeft(node string) error {
