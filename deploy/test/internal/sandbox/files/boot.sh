@@ -48,7 +48,17 @@ pretend kernel/panic_on_oops 1
 pretend vm/overcommit_memory 1
 pretend vm/panic_on_oom 0
 
-printf '#!/bin/sh\nexec %s "$@"\n' "$runtime" >run/runtime
+# `kill --all` finds processes by their cgroup, and fails here for lack of one. The runtime
+# would then leave a container running whose start was cancelled. Its first process will do.
+cat >run/runtime <<SCRIPT
+#!/bin/sh
+for arg; do
+  shift
+  [ "\$last \$arg" = "kill --all" ] || set -- "\$@" "\$arg"
+  last=\$arg
+done
+exec $runtime "\$@"
+SCRIPT
 chmod +x run/runtime
 echo "$name" >proc/sys/kernel/hostname
 
