@@ -5,6 +5,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -59,19 +60,20 @@ func (c *Test) Metrics(pod *corev1.Pod) string {
 // The kubelet starts the next within a few seconds.
 func (c *Test) Kill(pod *corev1.Pod) {
 	c.t.Helper()
-	c.signal(pod, "SIGKILL")
+	// The runtime itself ends a container in this way, so the sandbox must allow it.
+	c.signal(pod, "--signal=SIGKILL", "--all")
 }
 
 // Pause stops a pod's container until resume is called or the test ends.
 func (c *Test) Pause(pod *corev1.Pod) (resume func()) {
 	c.t.Helper()
-	c.signal(pod, "SIGSTOP")
-	resume = sync.OnceFunc(func() { c.signal(pod, "SIGCONT") })
+	c.signal(pod, "--signal=SIGSTOP")
+	resume = sync.OnceFunc(func() { c.signal(pod, "--signal=SIGCONT") })
 	c.t.Cleanup(resume)
 	return resume
 }
 
-func (c *Test) signal(pod *corev1.Pod, signal string) {
+func (c *Test) signal(pod *corev1.Pod, flags ...string) {
 	c.t.Helper()
 	ctr := func(args ...string) (string, error) {
 		return run.Output(c.Sandbox.Command(c.Ctx, pod.Spec.NodeName, "ctr", append([]string{"--namespace=k8s.io"}, args...)...))
@@ -81,7 +83,7 @@ func (c *Test) signal(pod *corev1.Pod, signal string) {
 	c.Eventually("a container of "+pod.Name+" to signal", func() error {
 		containers, err := ctr("containers", "list", "--quiet", filter)
 		for id := range strings.FieldsSeq(containers) {
-			if _, err = ctr("tasks", "kill", "--signal="+signal, id); err == nil {
+			if _, err = ctr(slices.Concat([]string{"tasks", "kill"}, flags, []string{id})...); err == nil {
 				return nil
 			}
 		}
