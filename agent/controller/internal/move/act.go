@@ -19,10 +19,10 @@ func (s step) edited(wish v1alpha1.MoveSpec) *v1alpha1.Volume {
 		target.Spec.Source.BytesPerSecond = wish.BytesPerSecond
 		return target
 	case savePersistentVolume:
-		amend(savedOn, func(m *mark) { m.Saved = rebind.ToSave(s.part.pv) })
+		amend(savedOn, func(m *lineage.Mark) { m.Saved = rebind.ToSave(s.part.pv) })
 		return savedOn
 	case forgetPersistentVolume:
-		amend(savedOn, func(m *mark) { m.Saved = nil })
+		amend(savedOn, func(m *lineage.Mark) { m.Saved = nil })
 		return savedOn
 	case sealSource:
 		source.Spec.Sealed = true
@@ -48,7 +48,7 @@ func (s step) edited(wish v1alpha1.MoveSpec) *v1alpha1.Volume {
 		return target
 	case returnSource:
 		source.Spec.Sealed = false
-		amend(source, func(m *mark) { m.Returned = true })
+		amend(source, func(m *lineage.Mark) { m.Returned = true })
 		return source
 	case releaseSource:
 		unmark(source)

@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/internal/lineage"
 	"stowage.dev/stowage/agent/internal/rebind"
 )
 
@@ -26,13 +27,13 @@ func heldAt(v *v1alpha1.Volume) binding {
 // backAtSource is for a target whose source has no Volume any more.
 func backAtSource(target *v1alpha1.Volume) binding {
 	if target.Spec.Source.Kind == v1alpha1.FromSnapshot {
-		return binding{rebind.Binding{Node: target.Spec.Node, Epoch: markOf(target).From}, target}
+		return binding{rebind.Binding{Node: target.Spec.Node, Epoch: lineage.MarkOf(target).From}, target}
 	}
 	return binding{rebind.Binding{Node: target.Spec.Source.Node, Epoch: target.Spec.Source.Epoch}, target}
 }
 
 func (b binding) state(p *part) rebind.State {
-	s := rebind.State{PersistentVolume: p.pv, Saved: markOf(b.savedOn).Saved}
+	s := rebind.State{PersistentVolume: p.pv, Saved: lineage.MarkOf(b.savedOn).Saved}
 	if p.claimed() {
 		s.Claim = p.claim
 	}

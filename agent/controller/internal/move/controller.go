@@ -14,6 +14,7 @@ import (
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/controller/internal/cluster"
 	"stowage.dev/stowage/agent/internal/class"
+	"stowage.dev/stowage/agent/internal/lineage"
 	"stowage.dev/stowage/agent/internal/loop"
 	"stowage.dev/stowage/agent/internal/snapshotapi"
 	"stowage.dev/stowage/agent/internal/watch"
@@ -170,7 +171,7 @@ func (c *controller) proceed(ctx context.Context, name string, s state, d decisi
 		switch {
 		case err == nil:
 			klog.FromContext(ctx).Info("Took a step of a move", "step", next.action, "volume", v.Spec.Handle,
-				"claim", klog.KRef(markOf(v).Claim.Namespace, next.part.name), "duration", time.Since(begun))
+				"claim", klog.KRef(lineage.MarkOf(v).Claim.Namespace, next.part.name), "duration", time.Since(begun))
 		case apierrors.IsNotFound(err):
 			continue
 		case apierrors.IsConflict(err):

@@ -41,7 +41,7 @@ func (c *controller) observe(ctx context.Context, k key) (state, error) {
 }
 
 func (c *controller) observePart(ctx context.Context, p *part) error {
-	core, m := c.Client.Kube.CoreV1(), markOf(p.either())
+	core, m := c.Client.Kube.CoreV1(), lineage.MarkOf(p.either())
 	pv, err := client.Lookup(ctx, core.PersistentVolumes().Get, m.PersistentVolume)
 	if err != nil {
 		return err

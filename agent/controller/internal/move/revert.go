@@ -46,9 +46,9 @@ func (p *part) objection() (reason, message string) {
 	switch {
 	case !p.claimed() || p.source != nil && p.source.Spec.Order != nil:
 		return v1alpha1.ReasonClaimGone, fmt.Sprintf("claim %s was deleted", p.name)
-	case p.source == nil || p.target == nil || p.target.Spec.Source == nil || markOf(p.source).Returned:
+	case p.source == nil || p.target == nil || p.target.Spec.Source == nil || lineage.MarkOf(p.source).Returned:
 		return v1alpha1.ReasonMissing, fmt.Sprintf("a Volume of claim %s was removed", p.name)
-	case p.pv == nil && markOf(p.source).Saved == nil:
+	case p.pv == nil && lineage.MarkOf(p.source).Saved == nil:
 		return v1alpha1.ReasonMissing, fmt.Sprintf("the PersistentVolume of claim %s was deleted", p.name)
 	case p.source.Status.Reason == v1alpha1.ReasonOutdated:
 		return v1alpha1.ReasonOutdated, p.source.Status.Message
@@ -65,7 +65,7 @@ func (p *part) objection() (reason, message string) {
 // target is never abandoned while it might still be needed.
 func (d *decision) revert(p *part) {
 	switch {
-	case p.source != nil && !markOf(p.source).Returned:
+	case p.source != nil && !lineage.MarkOf(p.source).Returned:
 		d.do(returnSource, p)
 	case p.source == nil && p.target.Spec.Source != nil && p.claimed() && d.rebind(p, backAtSource(p.target)):
 	case p.target != nil:

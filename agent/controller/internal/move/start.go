@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/internal/lineage"
 	"stowage.dev/stowage/agent/internal/loop"
 	"stowage.dev/stowage/agent/internal/makeup"
 	"stowage.dev/stowage/agent/internal/placement"
@@ -110,7 +111,7 @@ func marked(m *v1alpha1.Move, part placement.Part) (source, target *v1alpha1.Vol
 	source.Spec.Successor = target.Spec.Epoch
 	for _, v := range []*v1alpha1.Volume{source, target} {
 		metav1.SetMetaDataLabel(&v.ObjectMeta, v1alpha1.MoveLabel, string(m.UID))
-		mark{Move: m.Name, Claim: claim, PersistentVolume: part.Claim.Spec.VolumeName, Target: v == target, From: source.Spec.Epoch}.put(v)
+		lineage.Mark{Move: m.Name, Claim: claim, PersistentVolume: part.Claim.Spec.VolumeName, Target: v == target, From: source.Spec.Epoch}.Put(v)
 	}
 	return source, target
 }

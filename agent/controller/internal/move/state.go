@@ -46,7 +46,7 @@ func partsOf(volumes []v1alpha1.Volume) []*part {
 	var parts []*part
 	for i := range volumes {
 		v := &volumes[i]
-		m := markOf(v)
+		m := lineage.MarkOf(v)
 		if m.Target && v.Spec.Order != nil {
 			continue
 		}
@@ -109,7 +109,7 @@ func (p *part) handover() lineage.Handover { return lineage.HandoverOf(p.source,
 
 // held reports whether the move has begun to hold back new pods.
 func (p *part) held() bool {
-	return p.source.Spec.Sealed || markOf(p.source).Saved != nil || p.pv != nil && heldAt(p.source).Suits(p.pv)
+	return p.source.Spec.Sealed || lineage.MarkOf(p.source).Saved != nil || p.pv != nil && heldAt(p.source).Suits(p.pv)
 }
 
 // volumes returns those of the two that exist.
@@ -119,7 +119,7 @@ func (p *part) volumes() []*v1alpha1.Volume {
 
 // retirable reports whether the source can be given up for the target.
 func (p *part) retirable() bool {
-	return !p.switched() && p.exact() && p.idle() && p.source.Spec.Order == nil && !markOf(p.source).Returned
+	return !p.switched() && p.exact() && p.idle() && p.source.Spec.Order == nil && !lineage.MarkOf(p.source).Returned
 }
 
 // stranded returns the pods that would wait on the old node for ever, since a pod

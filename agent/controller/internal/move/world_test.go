@@ -154,7 +154,7 @@ func (w *world) take(s step, wish v1alpha1.MoveSpec) {
 			claim.Status.Phase = corev1.ClaimLost
 		}
 	case s.action == createPersistentVolume:
-		w.create(name, s.binding.Remake(markOf(s.binding.savedOn).Saved))
+		w.create(name, s.binding.Remake(lineage.MarkOf(s.binding.savedOn).Saved))
 	case s.action == leaveTarget:
 		delete(w.volumes, s.part.target.Name)
 	case s.action == nudgeClaim:
