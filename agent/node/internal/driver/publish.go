@@ -135,6 +135,7 @@ func (s *Service) unpublish(ctx context.Context, handle, target string) error {
 	}
 	defer leave()
 	if err := checkStopped(s.Proc, target); err != nil {
+		s.warnClaim(handle, "UnmountRefused", err)
 		return err
 	}
 	cleaner, err := s.Plugin.NewCleaner(handle)
@@ -142,6 +143,14 @@ func (s *Service) unpublish(ctx context.Context, handle, target string) error {
 		return err
 	}
 	return cleaner.TearDown(ctx, target)
+}
+
+// warnClaim is for a failed unmount, of which the kubelet sends no event.
+func (s *Service) warnClaim(handle, reason string, cause error) {
+	if active, err := s.Store.Active(handle); err == nil {
+		owner := metav1.ObjectMeta{Namespace: active.Claim.Namespace, Name: active.Claim.Name, UID: types.UID(active.Claim.UID)}
+		s.Events.Warn(&corev1.PersistentVolumeClaim{ObjectMeta: owner}, reason, fmt.Sprintf("on node %s: %v", s.Node, cause))
+	}
 }
 
 func (s *Service) logger(ctx context.Context, handle string, start time.Time) klog.Logger {

@@ -3,9 +3,7 @@
 package moves_test
 
 import (
-	"errors"
 	"fmt"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,14 +39,8 @@ func TestAKubeletThatStartsWhileTheClaimIsLostCostsNoWrite(t *testing.T) {
 		held = append(held, loseClaim(s.Test, name))
 	}
 	s.NoError(s.Sandbox.RestartDaemon(s.Ctx, "node1", sandbox.Kubelet))
-	for _, pod := range pods {
-		s.Eventually("the agent to keep the volume of pod "+pod.Name, func() error {
-			// The kubelet may not serve logs yet.
-			if !strings.Contains(s.OnHost("node1", "cat /var/log/pods/*_stowage-node-*/*/*.log"), "still runs in a container of pod "+string(pod.UID)) {
-				return errors.New("it has refused no call")
-			}
-			return nil
-		})
+	for name, pod := range pods {
+		s.Event(name, "still runs in a container of pod "+string(pod.UID))
 	}
 	for _, pv := range held {
 		pv.ResourceVersion, pv.UID = "", ""
