@@ -175,7 +175,7 @@ func (f *facts) checkPersistentVolume() verdict {
 		return f.checkMove()
 	case pv == nil:
 		return broken(fmt.Sprintf("PersistentVolume %s does not exist", f.Claim.Spec.VolumeName),
-			"run `stowage recover`, which makes it again if a pool still holds the data")
+			"run `stowage recover`, which makes it again if a pool still holds the data; if none does, restore the claim from a backup, or delete it")
 	case f.handle() == "":
 		return ok("%s is not Stowage's", pv.Name).last()
 	}

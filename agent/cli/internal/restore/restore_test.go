@@ -158,6 +158,12 @@ func TestInPlace(t *testing.T) {
 		{Name: "other mode", Change: member(func(m *v1alpha1.BackupMember) { m.VolumeMode = corev1.PersistentVolumeBlock }), Want: []string{"volumeMode"}},
 		{Name: "other backend", Change: member(func(m *v1alpha1.BackupMember) { m.Backend = "directory" }), Want: []string{"does not suit"}},
 		{Name: "moving", Change: with(func(o *objects) { o.Volumes[0].Labels = map[string]string{v1alpha1.MoveLabel: "m"} }), Want: []string{"it is being moved"}},
+		{
+			Name: "moving from a dead disk", Want: []string{"run `stowage forget`, and then restore it without --in-place"},
+			Change: with(func(o *objects) {
+				o.Volumes[0].Labels, o.Pools[0].Status.Online = map[string]string{v1alpha1.MoveLabel: "m"}, false
+			}),
+		},
 		{Name: "forgotten", Change: lost, Want: []string{"create claim shop/data"}},
 		{Name: "second run", Change: with(func(o *objects) { it.Restoring(o) }), Want: []string{then, "That goes on, on n2"}},
 		{

@@ -55,6 +55,9 @@ func Find(c *placement.Cluster, pvc *corev1.PersistentVolumeClaim) (Present, err
 	case l.TakingOver() != nil:
 	case l.Salvaging() != nil:
 		return p, errors.New("a salvage of its volume has begun; `stowage recover` finishes it")
+	case l.Moving() && l.Live != nil && !l.Live.Reachable:
+		return p, fmt.Errorf("it is being moved, which cannot end while its data on %s is out of reach; "+
+			"if that is gone for good, run `stowage forget`, and then restore it without --in-place", l.Live.Node)
 	case l.Moving():
 		return p, fmt.Errorf("it is being moved; wait for that, or run `stowage move %s -n %s --cancel`", pvc.Name, pvc.Namespace)
 	case l.NeedsRecovery() && l.Live.Reachable:
