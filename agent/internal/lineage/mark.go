@@ -42,9 +42,10 @@ func (m Mark) Put(v *v1alpha1.Volume) {
 	metav1.SetMetaDataAnnotation(&v.ObjectMeta, v1alpha1.MoveLabel, string(text))
 }
 
-// Rebinding reports whether a move has saved the PersistentVolume, and so makes it again if it is missing.
+// Saves reports whether a move keeps a PersistentVolume on a Volume, from which it makes that again.
+func Saves(v *v1alpha1.Volume) bool { return MarkOf(v).Saved != nil && v.Spec.Order == nil }
+
+// Rebinding reports whether a move is in the middle of replacing the PersistentVolume, and can finish that.
 func (l Lineage) Rebinding() bool {
-	return !l.NeedsRecovery() && slices.ContainsFunc(l.Copies, func(c *Copy) bool {
-		return MarkOf(c.Volume).Saved != nil && c.Volume.Spec.Order == nil
-	})
+	return !l.NeedsRecovery() && slices.ContainsFunc(l.Copies, func(c *Copy) bool { return Saves(c.Volume) })
 }

@@ -101,6 +101,10 @@ func (f *forgetter) forgetVolume(l lineage.Lineage) error {
 		if err := f.checkNoStandby(l); err != nil {
 			return err
 		}
+		if l.Rebinding() {
+			// The move could make it again after the claim has gone, perhaps with policy Delete.
+			return fmt.Errorf("a move is replacing the PersistentVolume of %s; run this again once the controller has done that", claimText(gone[0].Storage.Claim))
+		}
 		for _, pv := range f.in.WithHandle(gone[0].Handle) {
 			f.forgetBinding(pv)
 		}
@@ -187,11 +191,11 @@ func (f *forgetter) forgetBinding(pv *corev1.PersistentVolume) {
 }
 
 // forgetLostClaim deletes a claim that has no PersistentVolume, as when a command was killed while it
-// replaced that. A move or a failover makes it again, perhaps with policy Delete, so their claims stay.
+// replaced that. A failover makes it again, perhaps with policy Delete, so its claim stays.
 func (f *forgetter) forgetLostClaim(l lineage.Lineage, c *lineage.Copy) {
 	_, claim := f.in.Demand(c)
 	if claim == nil || claim.Spec.VolumeName == "" || f.in.PersistentVolume(claim.Spec.VolumeName) != nil || len(f.in.WithHandle(c.Handle)) > 0 ||
-		inventory.Promoted(l) != nil || l.Moving() && l.TakingOver() == nil {
+		inventory.Promoted(l) != nil {
 		return
 	}
 	f.forgetClaim(claim, &c.Storage.Size, func(ctx context.Context) error {

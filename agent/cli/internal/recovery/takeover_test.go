@@ -6,6 +6,7 @@ import (
 	"stowage.dev/stowage/agent/api/v1alpha1"
 	"stowage.dev/stowage/agent/cli/internal/inventory"
 	it "stowage.dev/stowage/agent/cli/internal/inventorytest"
+	"stowage.dev/stowage/agent/internal/lineage"
 )
 
 func TestARestoreInPlaceIsNotMisread(t *testing.T) {
@@ -56,8 +57,18 @@ func TestARestoreInPlaceIsNotMisread(t *testing.T) {
 			Want: append([]string{"delete claim shop/data, giving up its 1Gi", "delete pod shop/app", "delete Volume pvc-1.1"}, keepsClaim...),
 		},
 		{
-			Name: "forget while a move rebinds", Change: func(o *objects) { moving(o); o.PersistentVolumes = nil; kill(o.Nodes[0]) },
-			Want: []string{"delete Volume pvc-1,", "delete Pool n1", "is kept", "The Node object stays"},
+			Name: "forget while a move rebinds",
+			Change: func(o *objects) {
+				moving(o)
+				lineage.Mark{Saved: o.PersistentVolumes[0]}.Put(o.Volumes[0])
+				o.PersistentVolumes = nil
+				kill(o.Nodes[0])
+			},
+			Want: []string{"a move is replacing the PersistentVolume of claim shop/data; run this again"},
+		},
+		{
+			Name: "forget a move whose PersistentVolume was deleted", Change: func(o *objects) { moving(o); o.PersistentVolumes = nil; kill(o.Nodes[0]) },
+			Want: []string{"delete claim shop/data", "delete pod", "delete Volume pvc-1,", "delete Pool n1", "is kept", "The Node object stays"},
 		},
 		{Name: "forget afterwards", Change: func(o *objects) { it.Restored(o); kill(o.Nodes[0]) }, Want: keepsClaim},
 	})

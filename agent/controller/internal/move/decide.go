@@ -93,6 +93,29 @@ func decide(s state) decision {
 	if at := slices.IndexFunc(s.parts, func(p *part) bool { return p.source != nil && p.copies.NeedsRecovery() }); at >= 0 {
 		return awaitRecovery(s, s.parts[at])
 	}
+	d := decidePhase(s)
+	for _, p := range s.parts {
+		d.endReplacing(p)
+	}
+	return d
+}
+
+// endReplacing leaves no claim Lost while the move waits for something else, such as a dead node.
+func (d *decision) endReplacing(p *part) {
+	at := slices.IndexFunc(p.volumes(), lineage.Saves)
+	if at < 0 || p.source == nil && !p.switched() || p.target == nil || slices.ContainsFunc(d.steps, func(s step) bool { return s.part == p }) {
+		return
+	}
+	b := openAt(p.target)
+	if !p.switched() {
+		// No new pod may write to the source while its target could still be taken for exact.
+		b = heldAt(p.source)
+	}
+	b.savedOn = p.volumes()[at]
+	d.rebind(p, b)
+}
+
+func decidePhase(s state) decision {
 	if slices.ContainsFunc(s.parts, (*part).switched) {
 		return switchOver(s)
 	}

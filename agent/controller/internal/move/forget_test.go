@@ -10,7 +10,15 @@ import (
 )
 
 // forget does what the command of that name does to a claim's objects.
-func (w *world) forget(name, node string) {
+func (w *world) forget(t *testing.T, name, node string) {
+	t.Helper()
+	if w.lineageOf(name, w.copiesOf(name)...).Rebinding() {
+		// The command refuses, and is run again.
+		w.run()
+	}
+	if w.lineageOf(name, w.copiesOf(name)...).Rebinding() || w.claims[name] != nil && w.pvs[name] == nil {
+		t.Errorf("the PersistentVolume of claim %s is never replaced: %s", name, decide(w.observe()))
+	}
 	if l := w.lineageOf(name, w.copiesOf(name)...); l.Live != nil && l.Live.Node == node && l.Heir() == nil {
 		delete(w.claims, name)
 		delete(w.pvs, name)
@@ -40,23 +48,39 @@ func TestAMoveEndsWheneverEitherNodeIsForgotten(t *testing.T) {
 		"nothing":      func(*world) {},
 		"a wait":       (*world).run,
 		"a cancelling": func(w *world) { w.move.Spec.Cancel = true; w.run() },
+		"its last word": func(w *world) {
+			w.offline, w.down = w.down, map[string]bool{}
+			w.run()
+			w.down = w.offline
+		},
 	} {
 		for _, node := range []string{"old", "new"} {
-			t.Run(node+" after "+name, func(t *testing.T) {
-				t.Parallel()
-				for turns, ended := 0, false; !ended; turns++ {
-					w := evicting("a", "b").after(turns)
-					ended, w.down[node] = w.atRest(), true
-					meanwhile(w)
-					w.forget("a", node)
-					w.forget("b", node)
-					w.run()
-					w.salvage()
-					if err := w.checkForgotten(); err != nil {
-						t.Errorf("lost at turn %d: %v", turns, err)
-					}
-				}
-			})
+			t.Run(node+" after "+name, func(t *testing.T) { loseAtEachTurn(t, evicting, node, meanwhile) })
+		}
+		t.Run("a rollback's after "+name, func(t *testing.T) { loseAtEachTurn(t, rollingBackOnOneNode, "old", meanwhile) })
+	}
+}
+
+func rollingBackOnOneNode(claims ...string) *world {
+	w := rollingBack(claims...)
+	for _, v := range w.volumes {
+		v.Spec.Node = "old"
+	}
+	return w
+}
+
+func loseAtEachTurn(t *testing.T, start func(...string) *world, node string, meanwhile func(*world)) {
+	t.Parallel()
+	for turns, ended := 0, false; !ended; turns++ {
+		w := start("a", "b").after(turns)
+		ended, w.down[node] = w.atRest(), true
+		meanwhile(w)
+		w.forget(t, "a", node)
+		w.forget(t, "b", node)
+		w.run()
+		w.salvage()
+		if err := w.checkForgotten(); err != nil {
+			t.Errorf("lost at turn %d: %v", turns, err)
 		}
 	}
 }
