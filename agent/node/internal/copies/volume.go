@@ -106,6 +106,10 @@ func (p *volumePass) converge(ctx context.Context) error {
 	case !whole && (existed || spec.Reuses != nil):
 		return p.diagnose(ctx, unfinished(found))
 	case !whole:
+		// Its pool is back, and the next look at its health may be days away.
+		if meta.IsStatusConditionFalse(p.status.Conditions, v1alpha1.ConditionHealthy) {
+			_ = p.diagnose(ctx, nil)
+		}
 		found, err = p.produce(ctx)
 	}
 	if err != nil || found.State != volume.Ready {
