@@ -141,6 +141,8 @@ func (in *Inventory) SpareCure(l lineage.Lineage, c *lineage.Copy) string {
 		cure = fmt.Sprintf("the copy on %s is in use; if you need nothing from this one, run %s --only-copy`", l.Live.Node, discard) + in.orReuse(l, c)
 	case l.Live.Serves():
 		cure = "it is kept until the copy on " + l.Live.Node + " has taken over for good"
+	case l.Salvaging() != nil:
+		cure = "it is kept until the salvage into " + l.Salvaging().Name + " has finished"
 	case l.Live != nil:
 		cure = fmt.Sprintf("bring back the copy in pool %s on %s; if that is lost, %s takes this one as it is", l.Live.Pool, l.Live.Node, SalvageCommand(c))
 	default:

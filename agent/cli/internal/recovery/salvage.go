@@ -81,6 +81,8 @@ func (r *recoverer) filled(ctx context.Context, planned *v1alpha1.Volume) (strin
 		return "", err
 	case v.Status.Phase == v1alpha1.Refused:
 		return "", errors.Join(errors.New(v.Status.Message), plan.Delete(ctx, r.client.Volumes(), v, metav1.DeleteOptions{}))
+	case v.Status.Phase == v1alpha1.Filling && v.Status.Reason == v1alpha1.ReasonMissing:
+		return "", errors.Join(fmt.Errorf("its source has gone, so the salvage is given up: %s", v.Status.Message), plan.Erase(ctx, r.client, v))
 	case v.Status.Phase != v1alpha1.Ready:
 		return fmt.Sprintf("node %s to copy it %s", v.Spec.Node, v.Status.Message), nil
 	}

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/agent/api/v1alpha1"
+	"stowage.dev/stowage/agent/cli/internal/inventory"
 	it "stowage.dev/stowage/agent/cli/internal/inventorytest"
 	"stowage.dev/stowage/agent/internal/lineage"
 )
@@ -44,6 +45,14 @@ func TestStandbys(t *testing.T) {
 		},
 		{Name: "it hides no orphan", Change: func(o *objects) { well(o); o.PersistentVolumes = nil }, Want: []string{"no PersistentVolume names it"}},
 		{Name: "it is all that is left", Change: func(o *objects) { well(o); o.Volumes = o.Volumes[1:] }, Want: []string{"stowage recover --salvage pvc-1.1"}},
+		{
+			Name: "it is being salvaged", Want: []string{"its salvage into pvc-1.2 has not finished", "it is kept until the salvage into pvc-1.2 has finished"},
+			Change: func(o *objects) {
+				well(o)
+				l := inventory.New(*o).Lineage("pvc-1")
+				o.Volumes = []*v1alpha1.Volume{o.Volumes[1], l.Salvage(l.Standbys()[0], o.Pools[1])}
+			},
+		},
 		{Name: "failing over", Change: it.FailingOver, Want: []string{"node n1 is not ready; bring", "it is failing over to its standby on n2, and that has not finished; the controller"}},
 		{Name: "diverged", Change: it.FailedOver, Want: []string{"--only-copy`, or make it the standby with `stowage standby data --reuse --only-copy --on n1 -n shop`"}},
 		{Name: "reused", Change: func(o *objects) { it.FailedOver(o); o.Volumes[0].Status.Phase = v1alpha1.Erased }},

@@ -15,6 +15,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/record"
@@ -356,6 +357,40 @@ func TestAWholeStandbyCanBeSalvaged(t *testing.T) {
 	})
 	if b.answer("data.2", v1alpha1.Ready, ""); !b.has("data", 2, "first") {
 		t.Error("the salvage lacks the data")
+	}
+}
+
+func TestASalvageTakesAStandbyThatWasNeverWholeAndTellsOfOneThatHasGone(t *testing.T) {
+	t.Parallel()
+	server := apiserver.Start(t)
+	_, b := startAgent(t, server, "a"), startAgent(t, server, "b")
+	b.askFor("data.1", v1alpha1.StandingBy, following("data.1", "log.1"))
+	b.answer("data.1", v1alpha1.Filling, v1alpha1.ReasonFailed)
+	salvage := func(name string, epoch int64) {
+		b.askFor(name, v1alpha1.Incoming, func(s *v1alpha1.VolumeSpec) {
+			s.Source.Node, s.Source.Epoch, s.Source.Final, s.Source.Salvage = "b", epoch, true, true
+		})
+	}
+	salvage("data.2", 1)
+	b.answer("data.2", v1alpha1.Ready, "")
+	salvage("data.4", 3)
+	b.answer("data.4", v1alpha1.Filling, v1alpha1.ReasonMissing)
+}
+
+func TestACopyThatIsBeingFilledIsHealthyAgainOnceItsPoolIsBack(t *testing.T) {
+	t.Parallel()
+	server := apiserver.Start(t)
+	a, b := startAgent(t, server, "a"), startAgent(t, server, "b")
+	a.askFor("data", v1alpha1.Active, nil)
+	a.answer("data", v1alpha1.Ready, "")
+	b.askFor("data.1", v1alpha1.Incoming, nil)
+	status := b.answer("data.1", v1alpha1.Copied, "")
+	setCondition(&status.Conditions, v1alpha1.ConditionHealthy, 1, volume.ErrOffline)
+	v, _ := b.Objects.Volumes.Get("data.1")
+	b.check(volumetest.Err(client.SetStatus(t.Context(), b.Objects.Client.Volumes(), v, status)))
+	b.change("data.1", `{"source":{"bytesPerSecond":1000000}}`)
+	if status := b.answer("data.1", v1alpha1.Copied, ""); !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionHealthy) {
+		t.Errorf("it has the conditions %+v", status.Conditions)
 	}
 }
 

@@ -76,8 +76,8 @@ func checkSource(target *v1alpha1.Volume, c volume.Copy, inUse bool) error {
 	switch {
 	case string(c.Kind) != string(target.Spec.Source.Kind):
 		return fmt.Errorf("%w: %s is a %s", volume.ErrInvalid, c.Key, c.Kind)
-	case c.Role == volume.Standby && (c.State != volume.Ready || !target.Spec.Source.Salvage):
-		return fmt.Errorf("%w: %s is a standby, which only a salvage reads, once it is whole", volume.ErrNotActive, c.Key)
+	case c.Role == volume.Standby && !target.Spec.Source.Salvage:
+		return fmt.Errorf("%w: %s is a standby, which only a salvage reads", volume.ErrNotActive, c.Key)
 	case target.Spec.Source.Salvage && !inUse:
 		return nil
 	case c.Role == volume.Retired || c.Role == volume.Diverged:
