@@ -5,6 +5,7 @@ package snapshotapi
 import (
 	groupv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumegroupsnapshot/v1"
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/gentype"
 
 	"stowage.dev/stowage/agent/internal/client"
@@ -102,3 +103,6 @@ func MemberHandles(content *groupv1.VolumeGroupSnapshotContent) []string {
 	}
 	return handles
 }
+
+// GroupHandleFor returns the handle of the group that is taken for a VolumeGroupSnapshot.
+func GroupHandleFor(group types.UID) string { return "group-" + string(group) }

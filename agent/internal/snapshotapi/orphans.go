@@ -85,13 +85,17 @@ func (a API) Orphans(ctx context.Context, among OwnContents) ([]Orphan, error) {
 	for _, s := range singles {
 		present[key{false, s.Namespace, s.Name}] = true
 	}
+	handles := map[string]bool{}
 	for _, g := range groups {
-		present[key{true, g.Namespace, g.Name}] = true
+		present[key{true, g.Namespace, g.Name}], handles[GroupHandleFor(g.UID)] = true, true
 	}
 	var orphans []Orphan
 	for _, o := range candidates {
 		going := o.DeletionTimestamp != nil && metav1.HasAnnotation(o.ObjectMeta, o.mark())
-		if o.Of.UID != "" && !going && !present[key{o.Group, o.Of.Namespace, o.Of.Name}] {
+		// A member's content is made before its snapshot, and only while its group is there is it still bound.
+		group := o.Annotations[groupHandleAnnotation]
+		awaited := o.Of.UID == "" && (group == "" || handles[group])
+		if !awaited && !going && !present[key{o.Group, o.Of.Namespace, o.Of.Name}] {
 			orphans = append(orphans, o)
 		}
 	}

@@ -56,6 +56,25 @@ func TestOnlyAContentThatWasToGoWithItsSnapshotIsAnOrphan(t *testing.T) {
 	}
 }
 
+func TestAMemberThatWasNeverBoundIsAnOrphanOnceItsGroupHasGone(t *testing.T) {
+	s := start(t)
+	s.check(s.ask("both", "data", "wal"))
+	for name, handle := range map[string]string{"awaited": GroupHandleFor(s.group("both").UID), "orphan": GroupHandleFor("gone")} {
+		_, err := s.Contents().Create(t.Context(), &snapshotv1.VolumeSnapshotContent{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{groupHandleAnnotation: handle}},
+			Spec: snapshotv1.VolumeSnapshotContentSpec{
+				Driver: v1alpha1.Driver, DeletionPolicy: snapshotv1.VolumeSnapshotContentDelete,
+				Source:            snapshotv1.VolumeSnapshotContentSource{VolumeHandle: new("pvc-1")},
+				VolumeSnapshotRef: corev1.ObjectReference{Namespace: namespace, Name: name},
+			},
+		}, metav1.CreateOptions{})
+		s.check(err)
+	}
+	if orphans, err := orphansOf(t, s.API); err != nil || len(orphans) != 1 || orphans[0].Name != "orphan" {
+		t.Errorf("got %+v, %v", orphans, err)
+	}
+}
+
 func TestAGroupThatCannotBeListedLeavesNoOrphan(t *testing.T) {
 	s := start(t)
 	s.check(s.ask("both", "data", "wal"))

@@ -16,7 +16,7 @@ import (
 func TestOnlyTheSealOfACopyOnALostDiskMayStay(t *testing.T) {
 	root := t.TempDir()
 	write := func(dir string, record volume.Record) string {
-		dir = filepath.Join(root, dir, record.Key.String())
+		dir = filepath.Join(root, dir, record.String())
 		content, err := json.Marshal(record)
 		if err := errors.Join(err, os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "record.json"), content, 0o600)); err != nil {
 			t.Fatal(err)

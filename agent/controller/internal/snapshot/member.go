@@ -26,7 +26,7 @@ func groupHandle(content *groupv1.VolumeGroupSnapshotContent) string {
 	case content.Status != nil && content.Status.VolumeGroupSnapshotHandle != nil:
 		return *content.Status.VolumeGroupSnapshotHandle
 	}
-	return "group-" + string(content.Spec.VolumeGroupSnapshotRef.UID)
+	return snapshotapi.GroupHandleFor(content.Spec.VolumeGroupSnapshotRef.UID)
 }
 
 // groupsWith returns the groups, other than doomed ones, that have the snapshot which a
