@@ -276,20 +276,25 @@ func TestASetStaysSmallAndCoversWhatIsAdded(t *testing.T) {
 	}
 }
 
+// A signal may end any one wait, so the test wants only that waits go on outlasting reads.
 func TestATraceIsAwaitedUntilSomethingIsWritten(t *testing.T) {
 	d := newDisk(t)
 	trace, err := startTrace(d.Device, ringKibibytes)
 	d.check(err)
 	defer trace.close()
-	for range 3 {
+	for outlasted, early := 0, 0; outlasted < 3; {
 		woken := make(chan struct{})
 		go func() { trace.await(); close(woken) }()
 		_, err := d.file.ReadAt(mount.AlignedBuffer(size), 0)
 		d.check(err)
 		select {
 		case <-woken:
-			t.Fatal("the wait ended with nothing written")
+			if early++; early == 10 {
+				t.Fatal("the waits end with nothing written")
+			}
+			continue
 		default:
+			outlasted++
 		}
 		d.check(d.write(0, sectorSize, 1))
 		<-woken
